@@ -1,0 +1,241 @@
+"""STOMP destinations, acknowledgements, transactions and framing."""
+
+import pytest
+
+from helpers.common import BINARY, eventually, unique
+
+
+def test_queue_destination_stores_until_someone_subscribes(stomp, amqp, name):
+    amqp.queues.append(name)
+    stomp().send(f"/queue/{name}", BINARY, {"note": "a:b\\c\nd"})
+    consumer = stomp()
+    subscription = consumer.subscribe(f"/queue/{name}")
+    _, headers, body = consumer.next()
+    assert (headers["destination"], headers["subscription"], body) == (
+        f"/queue/{name}",
+        subscription,
+        BINARY,
+    )
+    assert (headers["note"], headers["redelivered"]) == ("a:b\\c\nd", "false") and headers[
+        "message-id"
+    ]
+    amqp.queue(name=name)  # an ordinary durable queue, so this declaration is equivalent
+
+
+def test_topic_destination_copies_to_every_subscription(stomp, name):
+    exact, wild, producer = stomp(), stomp(), stomp()
+    producer.send(f"/topic/{name}.eu", b"too early")
+    exact.subscribe(f"/topic/{name}.eu")
+    wild.subscribe(f"/topic/{name}.*")
+    for region in ("us", "eu"):
+        producer.send(f"/topic/{name}.{region}", region.encode())
+    assert exact.next().body == b"eu"
+    assert [wild.next().headers["destination"] for _ in range(2)] == [
+        f"/topic/{name}.us",
+        f"/topic/{name}.eu",
+    ]
+
+
+def test_exchange_destination(stomp, amqp):
+    exchange, client = amqp.exchange("topic"), stomp()
+    client.subscribe(f"/exchange/{exchange}/order.#")
+    for key in ("invoice.new", "order.new"):
+        client.send(f"/exchange/{exchange}/{key}", key.encode())
+    got = client.next()
+    assert (got.headers["destination"], got.body) == (
+        f"/exchange/{exchange}/order.new",
+        b"order.new",
+    )
+
+
+def test_amq_queue_destination_uses_a_queue_as_it_was_declared(stomp, amqp):
+    queue, client = amqp.queue({"x-max-length": 1}), stomp()
+    client.send(f"/amq/queue/{queue}", b"kept")
+    client.subscribe(f"/amq/queue/{queue}")
+    assert client.next().body == b"kept"
+    client.refused("SEND", {"destination": f"/queue/{queue}"})  # this declares it without arguments
+
+
+@pytest.mark.parametrize(
+    "mode, left",
+    [("client", [b"3"]), ("client-individual", [b"1", b"3"])],
+    ids=["cumulative", "individual"],
+)
+def test_unacknowledged_messages_return_to_the_queue(stomp, amqp, mode, left):
+    queue, client = amqp.queue(), stomp()
+    amqp.fill(queue, b"1", b"2", b"3")
+    client.subscribe(f"/queue/{queue}", mode)
+    client.ack([client.next() for _ in range(3)][1])
+    client.close()
+    eventually(lambda: amqp.depth(queue), len(left))
+    assert amqp.drain(queue) == left
+
+
+def test_nack_requeues_unless_told_not_to(stomp, amqp):
+    queue, client = amqp.queue(), stomp()
+    amqp.fill(queue, b"bad", b"good")
+    client.subscribe(f"/queue/{queue}", "client-individual", {"prefetch-count": 1})
+    client.nack(client.next())
+    again = client.next()
+    assert (again.body, again.headers["redelivered"], amqp.depth(queue)) == (b"bad", "true", 1)
+    client.nack(again, {"requeue": "false"})
+    assert client.next().body == b"good"
+
+
+def test_transactions(stomp, amqp):
+    queue, client = amqp.queue(), stomp()
+    for tx in ("kept", "dropped"):
+        client.command("BEGIN", {"transaction": tx})
+        client.conn.send(f"/queue/{queue}", tx, transaction=tx)
+    client.send(f"/queue/{queue}", b"outside")
+    client.command("ABORT", {"transaction": "dropped"})
+    client.command("COMMIT", {"transaction": "kept"})
+    client.send(f"/queue/{queue}", b"end")
+    assert amqp.drain(queue) == [b"outside", b"kept", b"end"]
+
+
+def test_unsubscribe(stomp, amqp):
+    queue, client = amqp.queue(), stomp()
+    client.command("UNSUBSCRIBE", {"id": client.subscribe(f"/queue/{queue}")})
+    amqp.fill(queue, b"stays")
+    assert (amqp.consumers(queue), amqp.drain(queue)) == (0, [b"stays"])
+
+
+def test_durable_topic_subscription(stomp, name):
+    durable = {"id": name, "durable": "true", "auto-delete": "false"}
+    first, producer = stomp(), stomp()
+    first.subscribe(f"/topic/{name}", "client", durable)
+    first.close()
+    producer.send(f"/topic/{name}", b"while away")
+    second = stomp()
+    second.subscribe(f"/topic/{name}", "client", durable)
+    assert second.next().body == b"while away"
+    second.command("UNSUBSCRIBE", durable)  # with these headers it ends the subscription for good
+    producer.send(f"/topic/{name}", b"after the end")
+    second.subscribe(f"/topic/{name}", "client", durable)
+    producer.send(f"/topic/{name}", b"afresh")
+    assert second.next().body == b"afresh"
+    second.command("UNSUBSCRIBE", durable)
+
+
+def test_temp_queue_receives_replies(stomp, amqp):
+    queue, client, server = amqp.queue(), stomp(), stomp()
+    server.subscribe(f"/queue/{queue}")
+    client.send(f"/queue/{queue}", b"ping", {"reply-to": "/temp-queue/answers"})
+    server.send(server.next().headers["reply-to"], b"pong")
+    reply = client.next()
+    assert (reply.headers["subscription"], reply.body) == ("/temp-queue/answers", b"pong")
+
+
+def test_version_negotiation(raw_stomp):
+    for offered, chosen in [(None, "1.0"), ("1.0,1.1", "1.1"), ("1.0,1.1,1.2", "1.2")]:
+        connected = raw_stomp().login({"accept-version": offered}).connected
+        assert (connected.command, connected.headers.get("version", "1.0")) == ("CONNECTED", chosen)
+    assert raw_stomp().login({"accept-version": "9.9"}, refused=True).connected.command == "ERROR"
+
+
+def test_hand_written_frames_with_crlf_and_no_content_length(raw_stomp, amqp):
+    queue, client = amqp.queue(), raw_stomp().login()
+    for (
+        byte
+    ) in f"\r\nSEND\r\ndestination:/queue/{queue}\r\nk:first\r\nk:second\r\n\r\nbody\0\n".encode():
+        client.wire.write(bytes([byte]))
+    got = amqp.get(queue)
+    assert (got.body, got.props.headers["k"]) == (b"body", "first")
+
+
+def test_heartbeats_are_sent_and_expected(raw_stomp):
+    client = raw_stomp().login({"heart-beat": "1000,1000"})
+    assert [0 < int(ms) <= 5000 for ms in client.connected.headers["heart-beat"].split(",")] == [
+        True,
+        True,
+    ]
+    assert client.wire.read_to_end().startswith(b"\n")
+
+
+def test_wrong_password(raw_stomp):
+    client = raw_stomp().login({"passcode": "wrong"}, refused=True)
+    assert client.connected.command == "ERROR"
+
+
+def test_bad_frames_are_answered_with_error(raw_stomp):
+    for command, headers in [
+        ("SEND", {}),
+        ("SUBSCRIBE", {"id": "1", "destination": f"/exchange/{unique()}/key"}),
+        ("SUBSCRIBE", {"id": "1", "destination": f"/amq/queue/{unique()}"}),
+        ("COMMIT", {"transaction": "never-begun"}),
+        ("NONSENSE", {}),
+    ]:
+        raw_stomp().login().refused(command, headers)
+
+
+def test_subscription_can_name_its_queue(stomp, amqp, name):
+    client = stomp()
+    subscription = client.subscribe(f"/topic/{name}", headers={"x-queue-name": name})
+    assert amqp.consumers(name) == 1
+    client.command("UNSUBSCRIBE", {"id": subscription})
+    eventually(lambda: amqp.exists(name), False)
+
+
+def test_version_1_1_acknowledges_by_message_id(raw_stomp, amqp):
+    queue, client = amqp.queue(), raw_stomp().login({"accept-version": "1.1"})
+    amqp.fill(queue, b"1", b"2")
+    subscription = client.subscribe(f"/queue/{queue}", "client-individual", {"prefetch-count": 1})
+    message_id = client.next().headers["message-id"]
+    client.command("ACK", {"message-id": message_id, "subscription": subscription})
+    assert client.next().body == b"2"
+
+
+@pytest.mark.warren_only
+def test_host_name_in_the_host_header_means_the_default_virtual_host(stomp, amqp):
+    queue = amqp.queue()
+    stomp("localhost").send(f"/amq/queue/{queue}", b"x")
+    assert amqp.get(queue).body == b"x"
+
+
+def test_crlf_line_endings(raw_stomp, amqp, name):
+    """https://github.com/emqx/emqx/pull/18495"""
+    amqp.queues.append(name)
+    client = raw_stomp(eol="\r\n", verbatim=True).login()
+    client.subscribe(f"/queue/{name}")
+    client.wire.write(b"\r\n\r\n")  # heart-beats
+    client.send(f"/queue/{name}", b"one\r\ntwo\r\n", {"colour": "red"})
+    message = client.next()
+    assert (message.headers["colour"], message.body) == ("red", b"one\r\ntwo\r\n")
+
+
+def test_header_values_are_unescaped_and_escaped_but_never_trimmed(raw_stomp, amqp):
+    """https://github.com/eclipse-ee4j/openmq/issues/1534"""
+    queue, client = amqp.queue(), raw_stomp(verbatim=True).login()
+    on_the_wire, meant = r" a\cb\nc\\n\rd ", " a:b\nc\\n\rd "
+    client.send(f"/amq/queue/{queue}", b"x", {"note": on_the_wire})
+    props = amqp.get(queue).props
+    assert props.headers["note"] == meant
+
+    amqp.ch.basic_publish("", queue, b"x", props)
+    client.subscribe(f"/amq/queue/{queue}")
+    assert client.next().headers["note"] == on_the_wire
+
+
+def test_body_with_nul_bytes(raw_stomp, amqp, name):
+    """https://github.com/stomp-php/stomp-php/issues/53"""
+    amqp.queues.append(name)
+    client, bodies = raw_stomp().login(), [b"\0a\0\n\n\xff\0", b"next"]
+    client.subscribe(f"/queue/{name}")
+    for body in bodies:
+        client.send(f"/queue/{name}", body)
+    assert client.bodies(2) == bodies
+
+
+def test_ack_that_echoes_the_content_length_of_its_message(raw_stomp, amqp):
+    """https://github.com/rabbitmq/rabbitmq-stomp/pull/18
+
+    PHP's client copies all the headers of a MESSAGE into its ACK, which has no body.
+    """
+    queue, client = amqp.queue(), raw_stomp(verbatim=True).login({"accept-version": "1.0"})
+    amqp.fill(queue, b"twelve bytes", b"unacknowledged")
+    client.command("SUBSCRIBE", {"destination": f"/amq/queue/{queue}", "ack": "client"})
+    first, _ = client.next(), client.next()
+    client.command("ACK", {**first.headers, "content-length": 12})
+    client.command("DISCONNECT")
+    assert (amqp.get(queue).body, amqp.drain(queue)) == (b"unacknowledged", [])
