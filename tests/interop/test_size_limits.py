@@ -7,7 +7,6 @@ from contextlib import suppress
 import pytest
 from pika import spec
 
-from helpers.endpoints import PROTOCOLS
 from helpers.raw_amqp import BODY, METHOD, publish_frames
 from helpers.raw_mqtt import CONNACK, CONNECT, PUBLISH, fixed_header
 from helpers.warren import serving
@@ -38,13 +37,25 @@ def websocket_header(size):
     return struct.pack(">BBQ4x", 0x81, 0xFF, size)
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+def assert_arrives(receiver, name, body):
+    intact = receiver.next() == ([name], body)  # pytest would take minutes to show a difference
+    assert intact
+
+
+@pytest.mark.parametrize("protocol", ["amqp", "mqtt", "stomp", "stomp_ws", "json"])
 def test_body_of_exactly_the_limit_passes(endpoint, name, limit, protocol):
     sender, receiver, body = endpoint(protocol), endpoint(protocol), os.urandom(limit)
     receiver.subscribe(name)
     sender.publish([name], body)
-    intact = receiver.next() == ([name], body)  # pytest would take minutes to show a difference
-    assert intact
+    assert_arrives(receiver, name, body)
+
+
+def test_mqtt_payload_of_exactly_the_limit_passes_a_websocket(endpoint, raw_mqtt, name, limit):
+    # paho needs a minute to send this much over a WebSocket.
+    sender, receiver, body = raw_mqtt(ws=True).login(), endpoint("mqtt_ws"), os.urandom(limit)
+    receiver.subscribe(name)
+    sender.wire.write(sender.publish_packet(name, body))
+    assert_arrives(receiver, name, body)
 
 
 @TRANSPORTS
