@@ -1,0 +1,183 @@
+//! Consumers, from their start to their end, and the deliveries that they get.
+
+use std::mem;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::lane::{Subscription, Unsettled};
+use super::{Peer, State};
+use crate::mailbox::{ConsumerKey, Letter};
+use crate::queue::{Consumer, Entry};
+use crate::{Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
+
+impl State {
+    pub(super) fn consume(&mut self, lane_id: LaneId, consume: Consume) -> Result<Answer, Error> {
+        if self.lane(lane_id).consumers.contains_key(&consume.label) {
+            return Err(Error::ConsumerExists(consume.label));
+        }
+        let queue = self.usable_queue(&consume.queue)?;
+        let key = self.subscriptions.vacant_key();
+        let shared = Arc::clone(&self.lane(lane_id).shared_prefetch);
+        let consumer = Consumer::new(&consume, Arc::clone(&self.mailbox), key, Arc::clone(&shared));
+        let attached = queue.lock().attach(consumer, &mut self.wakeups);
+        let slot = attached.map_err(|refusal| self.refused(&queue, refusal))?;
+        self.lane(lane_id).consumers.insert(consume.label.clone(), key);
+        if self.subscriptions.is_empty() {
+            // Most clients never have a second one.
+            self.subscriptions.reserve_exact(1);
+        }
+        self.subscriptions.insert(Subscription {
+            label: consume.label,
+            slot: Some(slot),
+            shared_prefetch: Some(shared),
+            ..Subscription::detached(lane_id, queue)
+        });
+        Ok(Answer::Done)
+    }
+
+    pub(super) fn fetch(
+        &mut self,
+        lane: LaneId,
+        queue: &str,
+        needs_ack: bool,
+    ) -> Result<Answer, Error> {
+        let queue = self.usable_queue(queue)?;
+        let mut state = queue.lock();
+        let Some(entry) = state.fetch() else { return Ok(Answer::Fetched(None)) };
+        let remaining = state.message_count();
+        drop(state);
+
+        let (tag, redelivered) = (self.lane(lane).next_tag(), entry.redelivered);
+        let fetched = Fetched { tag, redelivered, message: Arc::clone(&entry.message), remaining };
+        if needs_ack {
+            let subscription = Subscription { unsettled: 1, ..Subscription::detached(lane, queue) };
+            let subscription = self.subscriptions.insert(subscription);
+            self.lane(lane).unsettled.insert(tag, Unsettled { subscription, entry });
+        } else {
+            self.settlements.forget(&queue, &entry);
+        }
+        Ok(Answer::Fetched(Some(fetched)))
+    }
+
+    #[inline]
+    pub(super) fn deliver(
+        &mut self,
+        key: ConsumerKey,
+        entry: Entry,
+        needs_ack: bool,
+        peer: &mut impl Peer,
+    ) {
+        let subscription = &mut self.subscriptions[key];
+        let lane = self.lanes.get_mut(&subscription.lane).expect("a lane outlives its consumers");
+        let tag = lane.next_tag();
+        peer.handle_event(Event::Delivery(Delivery {
+            lane: subscription.lane,
+            consumer: &subscription.label,
+            tag,
+            needs_ack,
+            redelivered: entry.redelivered,
+            message: &entry.message,
+            marks: &entry.marks,
+        }));
+        if needs_ack {
+            subscription.unsettled += 1;
+            lane.unsettled.insert(tag, Unsettled { subscription: key, entry });
+        } else {
+            self.settlements.forget(&subscription.queue, &entry);
+        }
+    }
+
+    /// Resumes stalled consumers for as long as there is credit. Each that stalls again goes to
+    /// the back, so that a deep queue cannot starve the client's other consumers.
+    pub(super) fn resume_stalled(&mut self) {
+        let mut index = 0;
+        while index < self.stalled.len() && self.mailbox.has_room() {
+            let subscription = &self.subscriptions[self.stalled[index]];
+            if subscription.shared_prefetch.as_ref().is_some_and(|shared| !shared.has_room()) {
+                index += 1;
+                continue;
+            }
+            if let Some(slot) = subscription.slot {
+                subscription.queue.lock().resume(slot, &mut self.wakeups);
+            }
+            self.stalled.remove(index);
+        }
+    }
+
+    pub(super) fn cancel(&mut self, lane: LaneId, label: &str) -> Answer {
+        if let Some(key) = self.lane(lane).consumers.remove(label) {
+            self.end_consumers(&[key], vec![]);
+        }
+        Answer::Done
+    }
+
+    pub(super) fn lose_queue(&mut self, key: ConsumerKey, peer: &mut impl Peer) {
+        let subscription = &mut self.subscriptions[key];
+        let (lane, label) = (subscription.lane, mem::take(&mut subscription.label));
+        subscription.slot = None;
+        self.stalled.retain(|&stalled| stalled != key);
+        self.settlements.touch(key);
+        self.lane(lane).consumers.remove(&label);
+        peer.handle_event(Event::Cancelled { lane, consumer: &label });
+    }
+
+    pub(super) fn close_lane(&mut self, lane: LaneId) -> Answer {
+        self.close_lanes(vec![lane]);
+        Answer::Done
+    }
+
+    pub(super) fn close_lanes(&mut self, lanes: Vec<LaneId>) {
+        let (mut consumers, mut unsettled) = (vec![], vec![]);
+        for lane in lanes.iter().filter_map(|id| self.lanes.remove(id)) {
+            consumers.extend(lane.consumers.into_values());
+            unsettled.extend(lane.unsettled.into_values());
+            for transaction in lane.transactions.into_values() {
+                self.transaction_bytes -= transaction.bytes;
+                unsettled.extend(transaction.settlements.into_iter().map(|(_, it, _)| it));
+            }
+        }
+        self.end_consumers(&consumers, unsettled);
+    }
+
+    /// Detaches consumers first, so that what is requeued cannot come straight back to them.
+    fn end_consumers(&mut self, keys: &[ConsumerKey], requeued: Vec<Unsettled>) {
+        let mut auto_delete = vec![];
+        for &key in keys {
+            let subscription = &mut self.subscriptions[key];
+            if let Some(slot) = subscription.slot.take() {
+                subscription.queue.lock().detach(slot);
+            }
+            if subscription.queue.spec.auto_delete {
+                auto_delete.push(Arc::clone(&subscription.queue));
+            }
+            self.settlements.touch(key);
+        }
+        self.take_back_letters(&keys.iter().copied().collect());
+        for delivery in requeued {
+            self.settlements.add(&mut self.subscriptions, delivery, Outcome::Requeue);
+        }
+        self.flush_settlements();
+        for queue in auto_delete {
+            // This fails if the queue has other consumers, and then it is right that it stays.
+            self.remove_queue(&queue, true, false).ok();
+        }
+    }
+
+    /// Messages that were on their way to these consumers go back as if they had never left.
+    fn take_back_letters(&mut self, ended: &HashSet<ConsumerKey>) {
+        self.stalled.retain(|key| !ended.contains(key));
+        self.mailbox.collect(&mut self.letters);
+        for letter in mem::take(&mut self.letters) {
+            match letter {
+                Letter::Delivery { consumer, entry, needs_ack } if ended.contains(&consumer) => {
+                    let subscription = &mut self.subscriptions[consumer];
+                    subscription.settled += u32::from(needs_ack);
+                    subscription.returning.push(entry);
+                }
+                Letter::Stalled(key) | Letter::QueueDeleted(key) if ended.contains(&key) => {}
+                other => self.letters.push_back(other),
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Commands on exchanges, queues and bindings.
+
+use std::sync::Arc;
+
+use super::{Done, State};
+use crate::error::Resource;
+use crate::mailbox::{Letter, Wakeups};
+use crate::queue::{Queue, Refusal};
+use crate::storage::Record;
+use crate::topology::{Effect, RESERVED_PREFIX, inert_arguments};
+use crate::{
+    Answer, Binding, BindingOptions, Change, DEFAULT_EXCHANGE, DeclareQueue, Destination, Error,
+    ExchangeSpec, Name, QueueName, QueueSpec, TopologyChange,
+};
+
+impl State {
+    pub(super) fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<Answer, Error> {
+        let (name, inert) = (spec.name.clone(), inert_arguments(&spec.arguments));
+        if self.change(TopologyChange::AddExchange(spec))? != Effect::None && !inert.is_empty() {
+            tracing::warn!(exchange = ?name, arguments = ?inert, "these arguments have no effect");
+        }
+        Ok(Answer::Done)
+    }
+
+    pub(super) fn inspect_exchange(&self, name: &str) -> Result<Answer, Error> {
+        if name == DEFAULT_EXCHANGE {
+            return Err(Error::DefaultExchange);
+        }
+        self.vhost()?.topology.read().exchange(name).map(|_| Answer::Done)
+    }
+
+    pub(super) fn delete_exchange(&mut self, name: Name, if_unused: bool) -> Result<Answer, Error> {
+        let vhost = self.vhost()?;
+        if if_unused && vhost.topology.read().exchange(&name).is_ok_and(|it| it.is_in_use()) {
+            return Err(Error::InUse(Resource::exchange(&name, &vhost.name)));
+        }
+        self.change(TopologyChange::RemoveExchange(name)).map(|_| Answer::Done)
+    }
+
+    pub(super) fn declare_queue(&mut self, declare: DeclareQueue) -> Result<Answer, Error> {
+        let (vhost, name) = (self.vhost()?, declare.name.name());
+        let find = || vhost.topology.read().queue(&name).cloned();
+        if matches!(declare.name, QueueName::Chosen(_))
+            && name.starts_with(RESERVED_PREFIX)
+            && find().is_err()
+        {
+            return Err(Error::ReservedName { kind: "queue", name });
+        }
+        let inert = inert_arguments(&declare.arguments);
+        let effect = self.change(TopologyChange::AddQueue(QueueSpec {
+            id: self.broker.next_queue_id(),
+            name: name.clone(),
+            durable: declare.durable,
+            auto_delete: declare.auto_delete,
+            owner: declare.exclusive.then_some(self.id),
+            arguments: declare.arguments,
+        }))?;
+        if effect != Effect::None && !inert.is_empty() {
+            tracing::warn!(queue = ?name, arguments = ?inert, "these arguments have no effect");
+        }
+        // A new durable queue appears once it is stored, and then it is empty.
+        let Ok(queue) = find() else {
+            return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
+        };
+        if queue.spec.owner == Some(self.id) {
+            self.owned_queues.insert(name, Arc::clone(&queue));
+        }
+        Ok(describe(&queue))
+    }
+
+    pub(super) fn inspect_queue(&self, name: Name) -> Result<Answer, Error> {
+        self.usable_queue(&name).map(|queue| describe(&queue))
+    }
+
+    pub(super) fn purge_queue(&mut self, name: &str) -> Result<Done, Error> {
+        let queue = self.usable_queue(name)?;
+        let purged = queue.lock().purge();
+        let stored = purged.entries().filter_map(|entry| Some((queue.spec.id, entry.stored?)));
+        let removed: Vec<_> = stored.collect();
+        let record = Record { added: &[], removed: &removed };
+        let after = (!removed.is_empty()).then(|| self.broker.log.append(&record));
+        Ok(Done { answer: Answer::Removed(purged.len()), after })
+    }
+
+    pub(super) fn delete_queue(
+        &mut self,
+        name: &str,
+        if_unused: bool,
+        if_empty: bool,
+    ) -> Result<Answer, Error> {
+        match self.usable_queue(name) {
+            Ok(queue) => self.remove_queue(&queue, if_unused, if_empty).map(Answer::Removed),
+            Err(Error::NotFound(_)) => Ok(Answer::Removed(0)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns how many messages it held. The conditions are tested under the same lock that
+    /// closes the queue, so no message or consumer can slip in between.
+    pub(super) fn remove_queue(
+        &mut self,
+        queue: &Queue,
+        if_unused: bool,
+        if_empty: bool,
+    ) -> Result<usize, Error> {
+        let closed = queue.lock().close(if_unused, if_empty, &mut self.wakeups);
+        let messages = closed.map_err(|refusal| self.refused(queue, refusal))?.len();
+        let (name, id) = (queue.spec.name.clone(), queue.spec.id);
+        if self.owned_queues.get(&name).is_some_and(|owned| owned.spec.id == id) {
+            self.owned_queues.remove(&name);
+        }
+        self.change(TopologyChange::RemoveQueue { name, id })?;
+        Ok(messages)
+    }
+
+    pub(super) fn bind(
+        &mut self,
+        binding: Binding,
+        options: BindingOptions,
+    ) -> Result<Answer, Error> {
+        self.refuse_locked_destination(&binding)?;
+        self.change(TopologyChange::Bind(binding, options)).map(|_| Answer::Done)
+    }
+
+    pub(super) fn unbind(&mut self, binding: Binding) -> Result<Answer, Error> {
+        self.refuse_locked_destination(&binding)?;
+        let effect = self.change(TopologyChange::Unbind(binding))?;
+        Ok(Answer::Removed(usize::from(effect != Effect::None)))
+    }
+
+    /// A queue that exists and is not another client's.
+    pub(super) fn usable_queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
+        let vhost = self.vhost()?;
+        let queue = Arc::clone(vhost.topology.read().queue(name)?);
+        if queue.spec.owner.is_some_and(|owner| owner != self.id) {
+            return Err(Error::Locked(Resource::queue(name, &vhost.name)));
+        }
+        Ok(queue)
+    }
+
+    pub(super) fn refused(&self, queue: &Queue, refusal: Refusal) -> Error {
+        let vhost = self.vhost.as_ref().map_or("", |vhost| &vhost.name);
+        let resource = Resource::queue(&queue.spec.name, vhost);
+        match refusal {
+            Refusal::Closed => Error::NotFound(resource),
+            Refusal::InExclusiveUse => Error::InExclusiveUse(resource),
+            Refusal::InUse => Error::InUse(resource),
+            Refusal::NotEmpty => Error::NotEmpty(resource),
+        }
+    }
+
+    fn refuse_locked_destination(&self, binding: &Binding) -> Result<(), Error> {
+        if let Destination::Queue(name) = &binding.destination
+            && let Err(locked @ Error::Locked(_)) = self.usable_queue(name)
+        {
+            return Err(locked);
+        }
+        Ok(())
+    }
+
+    /// Applies a transient change now, and a lasting one when it is stored. The client waits for
+    /// that before it answers or runs anything more.
+    fn change(&mut self, change: TopologyChange) -> Result<Effect, Error> {
+        let vhost = self.vhost()?;
+        let effect = vhost.topology.read().check(&change)?;
+        let change = Change::Topology { vhost: vhost.name.clone(), change };
+        match effect {
+            Effect::None => {}
+            Effect::Transient => self.broker.apply(change)?,
+            Effect::Lasting => {
+                self.awaited += 1;
+                let (broker, mailbox) = (Arc::clone(&self.broker), Arc::clone(&self.mailbox));
+                let apply = move |stored: Result<Change, _>| {
+                    let result = stored.map_err(Error::Store).and_then(|it| broker.apply(it));
+                    let finished = Letter::Finished(result.map_err(Box::new));
+                    mailbox.post(finished, &mut Wakeups::default());
+                };
+                self.broker.definitions.commit(change, Box::new(apply));
+            }
+        }
+        Ok(effect)
+    }
+}
+
+fn describe(queue: &Queue) -> Answer {
+    let (name, state) = (queue.spec.name.clone(), queue.lock());
+    Answer::Queue { name, messages: state.message_count(), consumers: state.consumer_count() }
+}

@@ -1,0 +1,103 @@
+//! What a client holds for each of its lanes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::mailbox::ConsumerKey;
+use crate::queue::{Entry, Queue, SharedPrefetch, Slot};
+use crate::{Error, LaneId, Marks, Message, Name, Outcome, Selection, TransactionId};
+
+#[derive(Default)]
+pub(super) struct Lane {
+    /// By label.
+    pub(super) consumers: HashMap<Name, ConsumerKey>,
+    pub(super) shared_prefetch: Arc<SharedPrefetch>,
+    pub(super) last_tag: u64,
+    /// By tag.
+    pub(super) unsettled: BTreeMap<u64, Unsettled>,
+    pub(super) transactions: HashMap<TransactionId, Transaction>,
+    /// A command failed, and those after it are dropped.
+    pub(super) stopped: bool,
+}
+
+impl Lane {
+    pub(super) fn next_tag(&mut self) -> u64 {
+        self.last_tag += 1;
+        self.last_tag
+    }
+}
+
+/// Removes the selected deliveries, and passes them on in the order of their tags.
+#[inline]
+pub(super) fn take_selected(
+    unsettled: &mut BTreeMap<u64, Unsettled>,
+    selection: Selection,
+    mut taken: impl FnMut(u64, Unsettled),
+) -> Result<(), Error> {
+    let last = match selection {
+        Selection::One(tag) => {
+            taken(tag, unsettled.remove(&tag).ok_or(Error::UnknownTag(tag))?);
+            return Ok(());
+        }
+        Selection::UpTo(tag) if !unsettled.contains_key(&tag) => {
+            return Err(Error::UnknownTag(tag));
+        }
+        Selection::UpTo(tag) => tag,
+        Selection::All => u64::MAX,
+    };
+    unsettled.extract_if(..=last, |_, _| true).for_each(|(tag, delivery)| taken(tag, delivery));
+    Ok(())
+}
+
+pub(super) struct Unsettled {
+    pub(super) subscription: ConsumerKey,
+    pub(super) entry: Entry,
+}
+
+/// Ties deliveries to the queue that they came from. It is made by a consumer or by a fetch, and
+/// is kept until that has ended and all of its deliveries are settled.
+pub(super) struct Subscription {
+    pub(super) lane: LaneId,
+    pub(super) label: Name,
+    pub(super) queue: Arc<Queue>,
+    /// The consumer's place in the queue, while it is attached.
+    pub(super) slot: Option<Slot>,
+    /// The credit that its deliveries use; a fetch uses none.
+    pub(super) shared_prefetch: Option<Arc<SharedPrefetch>>,
+    pub(super) unsettled: u32,
+    /// Settled, but the queue has not been told yet.
+    pub(super) settled: u32,
+    /// To be given back when the queue is told.
+    pub(super) returning: Vec<Entry>,
+}
+
+impl Subscription {
+    pub(super) fn detached(lane: LaneId, queue: Arc<Queue>) -> Self {
+        Self {
+            lane,
+            label: Name::default(),
+            queue,
+            slot: None,
+            shared_prefetch: None,
+            unsettled: 0,
+            settled: 0,
+            returning: vec![],
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Transaction {
+    pub(super) publishes: Vec<RoutedMessage>,
+    pub(super) settlements: Vec<(u64, Unsettled, Outcome)>,
+    pub(super) bytes: usize,
+}
+
+/// A message in a transaction. It is routed when it is published, so a commit cannot half fail.
+pub(super) struct RoutedMessage {
+    pub(super) message: Arc<Message>,
+    pub(super) mandatory: bool,
+    pub(super) targets: Vec<(Arc<Queue>, Marks)>,
+}

@@ -1,0 +1,393 @@
+//! The core's side of one connection.
+//!
+//! This module decides when commands run and when they are answered. What they do is in
+//! [`declare`], [`publish`], [`consume`] and [`settle`].
+
+mod consume;
+mod declare;
+mod lane;
+mod publish;
+mod settle;
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use foldhash::HashMap;
+use slab::Slab;
+
+use self::lane::{Lane, Subscription};
+use self::settle::Settlements;
+use crate::mailbox::{ConsumerKey, Letter, Mailbox, Wakeups};
+use crate::queue::Queue;
+use crate::storage::Sequence;
+use crate::vhost::Vhost;
+use crate::{
+    Answer, Broker, ClientId, Command, Error, Event, LaneId, Message, Name, Request, Verdict,
+};
+
+/// The work after which a client lets go of its thread and of the vhost's read lock, counted in
+/// messages put into queues. It keeps a wide fan-out from holding up other clients.
+const WORK_PER_TURN: usize = 32 * 1024;
+/// What any other command counts as.
+const COMMAND_WORK: usize = 64;
+/// How many answers may wait for the log before further commands do.
+const ANSWERS_MAX: usize = 64 * 1024;
+
+/// The adapter's side of one connection.
+pub trait Peer {
+    type Token;
+
+    /// Whether a failed command takes its lane down: the lane is closed, and its later commands
+    /// are dropped until `CloseLane`. Then an ack cannot take effect after the publish that
+    /// came before it has failed.
+    const FAILURE_STOPS_LANE: bool;
+
+    /// The commands that are still to run.
+    fn requests(&mut self) -> &mut VecDeque<Request<Self::Token>>;
+
+    fn handle_event(&mut self, event: Event<'_, Self::Token>);
+
+    /// Comes before deliveries whose messages take about this many bytes.
+    fn reserve(&mut self, bytes: usize);
+
+    /// Once this is false there are no more events, and undelivered messages go back.
+    fn is_open(&self) -> bool;
+
+    /// While this is false no command runs, since each could add to the unread answers.
+    fn has_room(&self) -> bool;
+}
+
+/// Runs one connection's commands. Dropping it ends all that the connection had: its unsettled
+/// messages are requeued, its exclusive queues are deleted and its will is published.
+pub struct Client<Token> {
+    state: State,
+    answers: VecDeque<Pending<Token>>,
+}
+
+/// An answer that waits for its turn.
+struct Pending<Token> {
+    lane: LaneId,
+    token: Token,
+    quiet: bool,
+    result: Result<Answer, Error>,
+    /// The record that must be safe first.
+    after: Option<Sequence>,
+}
+
+/// What a command that succeeded leaves to be said.
+struct Done {
+    answer: Answer,
+    after: Option<Sequence>,
+}
+
+impl From<Answer> for Done {
+    fn from(answer: Answer) -> Self {
+        Self { answer, after: None }
+    }
+}
+
+struct State {
+    broker: Arc<Broker>,
+    id: ClientId,
+    is_local: bool,
+    user: Option<Name>,
+    vhost: Option<Arc<Vhost>>,
+    claim: Option<Name>,
+    will: Option<Arc<Message>>,
+    owned_queues: HashMap<Name, Arc<Queue>>,
+    lanes: HashMap<LaneId, Box<Lane>>,
+    subscriptions: Slab<Subscription>,
+    /// Consumers to resume when there is credit, the one that has waited longest first.
+    stalled: VecDeque<ConsumerKey>,
+    settlements: Settlements,
+    transaction_bytes: usize,
+
+    mailbox: Arc<Mailbox>,
+    /// Collected from the mailbox, and not yet read.
+    letters: VecDeque<Letter>,
+    /// How many `Finished` letters must come before anything more is run or answered.
+    awaited: usize,
+    wakeups: Wakeups,
+}
+
+impl<Token> Client<Token> {
+    /// `is_local` says whether the connection comes from this machine.
+    pub fn new(broker: Arc<Broker>, is_local: bool) -> Self {
+        let mailbox = Arc::default();
+        let state = State {
+            id: broker.register(&mailbox),
+            broker,
+            is_local,
+            user: None,
+            vhost: None,
+            claim: None,
+            will: None,
+            owned_queues: HashMap::default(),
+            lanes: HashMap::default(),
+            subscriptions: Slab::new(),
+            stalled: VecDeque::new(),
+            settlements: Settlements::default(),
+            transaction_bytes: 0,
+            mailbox,
+            letters: VecDeque::new(),
+            awaited: 0,
+            wakeups: Wakeups::default(),
+        };
+        Self { state, answers: VecDeque::new() }
+    }
+
+    pub fn is_logged_in(&self) -> bool {
+        self.state.vhost.is_some()
+    }
+
+    /// Whether a command that has run is still to be answered.
+    pub fn owes_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// Runs the peer's commands and gives it all the events there are, for one turn.
+    /// `waker` is woken if an answer is waiting for the log; for the rest, see [`Self::park`].
+    pub fn advance<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
+        let mut work = 0;
+        loop {
+            self.give_answers(peer, waker);
+            let was_waiting = self.state.awaited > 0;
+            self.read_letters(peer);
+            if was_waiting && self.state.awaited == 0 {
+                continue;
+            }
+            if work >= WORK_PER_TURN || !self.can_run(peer) {
+                break;
+            }
+            work += self.run(peer, WORK_PER_TURN - work);
+        }
+        self.state.resume_stalled();
+        self.state.end_turn();
+    }
+
+    /// Tells the client that all deliveries so far have left the peer's buffer.
+    pub fn note_flushed(&mut self) {
+        self.state.mailbox.release_room();
+        self.state.resume_stalled();
+        self.state.end_turn();
+    }
+
+    /// Asks for `waker` to be woken when there is more to do, and frees what an idle client does
+    /// not need. Returns false if there is more to do already.
+    pub fn park<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) -> bool {
+        if self.answers.is_empty() {
+            self.answers = VecDeque::new();
+        }
+        !self.can_run(peer) && self.state.mailbox.park(waker)
+    }
+
+    /// Publishes and settlements run ahead of earlier answers, so that many share a sync. Any
+    /// other command waits for them, and so its own answer comes before whatever it causes.
+    fn can_run<P: Peer<Token = Token>>(&self, peer: &mut P) -> bool {
+        if self.state.awaited > 0 || !peer.is_open() || !peer.has_room() {
+            return false;
+        }
+        peer.requests().front().is_some_and(|request| {
+            self.answers.len() < if is_pipelined(&request.command) { ANSWERS_MAX } else { 1 }
+        })
+    }
+
+    /// Runs the next command, or a whole run of pipelined ones. Returns the work that it took.
+    fn run<P: Peer<Token = Token>>(&mut self, peer: &mut P, work_max: usize) -> usize {
+        let requests = peer.requests();
+        let vhost = self.state.vhost.clone();
+        if let Some(vhost) = vhost
+            && requests.front().is_some_and(|request| is_pipelined(&request.command))
+        {
+            let topology = vhost.topology.read();
+            let (mut targets, mut work) = (vec![], 0);
+            while work < work_max
+                && let Some(request) = requests.pop_front_if(|it| is_pipelined(&it.command))
+            {
+                self.run_one::<P>(request, |state, lane, command| match command {
+                    Command::Publish(publish) => {
+                        state.publish(lane, publish, &topology, &mut targets)
+                    }
+                    Command::Settle(settle) => state.settle(lane, &settle).map(Done::from),
+                    _ => unreachable!("only these two are pipelined"),
+                });
+                work += targets.len().max(1);
+                targets.clear();
+            }
+            self.state.flush_settlements();
+            return work;
+        }
+        if let Some(request) = requests.pop_front() {
+            self.run_one::<P>(request, State::execute);
+        }
+        COMMAND_WORK
+    }
+
+    #[inline]
+    fn run_one<P: Peer>(
+        &mut self,
+        request: Request<Token>,
+        execute: impl FnOnce(&mut State, LaneId, Command) -> Result<Done, Error>,
+    ) {
+        let Request { lane, command, token, quiet } = request;
+        if P::FAILURE_STOPS_LANE
+            && self.state.lanes.get(&lane).is_some_and(|lane| lane.stopped)
+            && !matches!(command, Command::CloseLane)
+        {
+            return;
+        }
+        let (result, after) = match execute(&mut self.state, lane, command) {
+            Ok(done) if quiet && self.state.awaited == 0 && !is_return(&done.answer) => return,
+            Ok(done) => (Ok(done.answer), done.after),
+            Err(error) => {
+                self.state.lane(lane).stopped = P::FAILURE_STOPS_LANE;
+                (Err(error), None)
+            }
+        };
+        self.answers.push_back(Pending { lane, token, quiet, result, after });
+    }
+
+    fn give_answers<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
+        while self.state.awaited == 0
+            && peer.is_open()
+            && let Some(next) = self.answers.front()
+        {
+            let synced = match next.after.map(|it| self.state.broker.log.poll_synced(it, waker)) {
+                Some(Poll::Pending) => return,
+                Some(Poll::Ready(synced)) => synced,
+                None => Ok(()),
+            };
+            let Some(Pending { lane, token, quiet, result, .. }) = self.answers.pop_front() else {
+                return;
+            };
+            let result = match (result, synced) {
+                (Ok(Answer::Published(_)), Err(_)) => Ok(Answer::Published(Verdict::Refused)),
+                (Ok(_), Err(error)) => Err(error.into()),
+                (Ok(answer), Ok(())) if quiet && !is_return(&answer) => continue,
+                (result, _) => result,
+            };
+            if P::FAILURE_STOPS_LANE && result.is_err() {
+                self.state.close_lane(lane);
+                self.state.lane(lane).stopped = true;
+            }
+            peer.handle_event(Event::Answer { lane, token, result });
+        }
+    }
+
+    fn read_letters<P: Peer<Token = Token>>(&mut self, peer: &mut P) {
+        let state = &mut self.state;
+        peer.reserve(state.mailbox.collect(&mut state.letters));
+        while peer.is_open()
+            && let Some(letter) = state.letters.pop_front()
+        {
+            match letter {
+                Letter::Delivery { consumer, entry, needs_ack } => {
+                    state.deliver(consumer, entry, needs_ack, peer);
+                }
+                Letter::Stalled(consumer) => state.stalled.push_back(consumer),
+                Letter::QueueDeleted(consumer) => state.lose_queue(consumer, peer),
+                Letter::Finished(result) => {
+                    state.awaited -= 1;
+                    if let (Err(error), Some(pending)) = (result, self.answers.back_mut()) {
+                        pending.result = Err(*error);
+                    }
+                }
+                Letter::Evicted(eviction) => peer.handle_event(Event::Evicted(eviction)),
+            }
+        }
+    }
+}
+
+fn is_pipelined(command: &Command) -> bool {
+    matches!(command, Command::Publish(_) | Command::Settle(_))
+}
+
+fn is_return(answer: &Answer) -> bool {
+    matches!(answer, Answer::Published(Verdict::Returned(_)))
+}
+
+impl State {
+    fn execute(&mut self, lane: LaneId, command: Command) -> Result<Done, Error> {
+        let answer = match command {
+            Command::LogIn(credentials) => {
+                self.user = Some(self.broker.authenticate(credentials.as_deref(), self.is_local)?);
+                Answer::Done
+            }
+            Command::Enter(vhost) => self.enter(&vhost)?,
+            Command::Claim(name) => self.claim(name)?,
+            Command::SetWill(will) => self.set_will(will)?,
+            Command::DeclareExchange(spec) => self.declare_exchange(*spec)?,
+            Command::InspectExchange(name) => self.inspect_exchange(&name)?,
+            Command::DeleteExchange { name, if_unused } => self.delete_exchange(name, if_unused)?,
+            Command::DeclareQueue(declare) => self.declare_queue(*declare)?,
+            Command::InspectQueue(name) => self.inspect_queue(name)?,
+            Command::PurgeQueue(name) => return self.purge_queue(&name),
+            Command::DeleteQueue { name, if_unused, if_empty } => {
+                self.delete_queue(&name, if_unused, if_empty)?
+            }
+            Command::Bind(binding, options) => self.bind(*binding, options)?,
+            Command::Unbind(binding) => self.unbind(*binding)?,
+            Command::Consume(consume) => self.consume(lane, *consume)?,
+            Command::Cancel(label) => self.cancel(lane, &label),
+            Command::Fetch { queue, needs_ack } => self.fetch(lane, &queue, needs_ack)?,
+            Command::SharePrefetch(limit) => {
+                self.lane(lane).shared_prefetch.set_limit(limit);
+                Answer::Done
+            }
+            Command::Commit(transaction) => return Ok(self.commit(lane, transaction)),
+            Command::Rollback(transaction) => self.roll_back(lane, transaction),
+            Command::CloseLane => self.close_lane(lane),
+            Command::Barrier => Answer::Done,
+            // These come here only when there is no vhost to run them in.
+            Command::Publish(_) | Command::Settle(_) => return Err(Error::NotLoggedIn),
+        };
+        Ok(answer.into())
+    }
+
+    fn enter(&mut self, vhost: &str) -> Result<Answer, Error> {
+        if self.user.is_none() {
+            return Err(Error::NotLoggedIn);
+        }
+        assert!(self.vhost.is_none(), "a client enters one vhost");
+        self.vhost = Some(self.broker.vhost(vhost)?);
+        Ok(Answer::Done)
+    }
+
+    fn claim(&mut self, name: Name) -> Result<Answer, Error> {
+        assert!(self.claim.is_none(), "a client claims one name");
+        self.vhost()?.claim(name.clone(), &self.mailbox, &mut self.wakeups);
+        self.claim = Some(name);
+        self.awaited += 1;
+        Ok(Answer::Done)
+    }
+
+    fn vhost(&self) -> Result<Arc<Vhost>, Error> {
+        self.vhost.clone().ok_or(Error::NotLoggedIn)
+    }
+
+    fn lane(&mut self, id: LaneId) -> &mut Lane {
+        self.lanes.entry(id).or_default()
+    }
+
+    fn end_turn(&mut self) {
+        self.flush_settlements();
+        drop(mem::take(&mut self.wakeups));
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.close_lanes(self.lanes.keys().copied().collect());
+        for queue in mem::take(&mut self.owned_queues).into_values() {
+            self.remove_queue(&queue, false, false).ok();
+        }
+        self.publish_will();
+        // Last, so that whoever takes the name finds nothing of this client.
+        if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {
+            vhost.release(name, &self.mailbox, &mut self.wakeups);
+        }
+        self.broker.unregister(self.id);
+    }
+}

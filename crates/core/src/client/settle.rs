@@ -1,0 +1,105 @@
+//! Acknowledging, rejecting and requeuing deliveries.
+
+use std::mem;
+
+use slab::Slab;
+
+use super::State;
+use super::lane::{Subscription, Unsettled, take_selected};
+use crate::mailbox::ConsumerKey;
+use crate::queue::{Entry, Queue};
+use crate::storage::{Addition, MessageLog, Record, Sequence};
+use crate::{Answer, Error, LaneId, Outcome, QueueId, Settle};
+
+/// What queues and the log are still to be told, so that a batch of acks locks each queue once.
+#[derive(Default)]
+pub(super) struct Settlements {
+    touched: Vec<ConsumerKey>,
+    removed: Vec<(QueueId, Sequence)>,
+}
+
+impl Settlements {
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        subscriptions: &mut Slab<Subscription>,
+        delivery: Unsettled,
+        outcome: Outcome,
+    ) {
+        let subscription = &mut subscriptions[delivery.subscription];
+        if subscription.settled == 0 {
+            self.touch(delivery.subscription);
+        }
+        subscription.unsettled -= 1;
+        subscription.settled += 1;
+        let mut entry = delivery.entry;
+        match outcome {
+            Outcome::Accept | Outcome::Reject => self.forget(&subscription.queue, &entry),
+            Outcome::Requeue => {
+                entry.redelivered = true;
+                subscription.returning.push(entry);
+            }
+        }
+    }
+
+    /// Has the next flush look at a subscription.
+    pub(super) fn touch(&mut self, key: ConsumerKey) {
+        self.touched.push(key);
+    }
+
+    /// Notes that an entry has left its queue for good.
+    #[inline]
+    pub(super) fn forget(&mut self, queue: &Queue, entry: &Entry) {
+        if let Some(sequence) = entry.stored {
+            self.removed.push((queue.spec.id, sequence));
+        }
+    }
+
+    /// Writes the removals so far and `added` as one record, unless it would be empty.
+    pub(super) fn record_with(
+        &mut self,
+        added: &[Addition<'_>],
+        log: &dyn MessageLog,
+    ) -> Option<Sequence> {
+        let removed = &mem::take(&mut self.removed);
+        (!added.is_empty() || !removed.is_empty()).then(|| log.append(&Record { added, removed }))
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn settle(&mut self, lane: LaneId, settle: &Settle) -> Result<Answer, Error> {
+        let lane = self.lanes.entry(lane).or_default();
+        take_selected(&mut lane.unsettled, settle.deliveries, |tag, delivery| {
+            match settle.transaction {
+                None => self.settlements.add(&mut self.subscriptions, delivery, settle.outcome),
+                Some(id) => {
+                    let transaction = lane.transactions.entry(id).or_default();
+                    transaction.settlements.push((tag, delivery, settle.outcome));
+                }
+            }
+        })?;
+        if settle.outcome == Outcome::Requeue {
+            // Now, or a publish later in the batch could overtake it.
+            self.flush_settlements();
+        }
+        Ok(Answer::Done)
+    }
+
+    pub(super) fn flush_settlements(&mut self) {
+        self.settlements.record_with(&[], &*self.broker.log);
+        for key in mem::take(&mut self.settlements.touched) {
+            let Some(subscription) = self.subscriptions.get_mut(key) else { continue };
+            let settled = mem::take(&mut subscription.settled);
+            if let Some(shared) = &subscription.shared_prefetch {
+                shared.release(settled);
+            }
+            let returning = mem::take(&mut subscription.returning);
+            let credit = subscription.slot.map(|slot| (slot, settled));
+            subscription.queue.lock().settle(returning, credit, &mut self.wakeups);
+            if subscription.slot.is_none() && subscription.unsettled == 0 {
+                self.subscriptions.remove(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! What an adapter asks of the core.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Binding, BindingOptions, ExchangeSpec, GeneratedName, Message, Name, Table};
+
+/// A part of a client that has its own consumers, delivery tags and transactions, and that can
+/// fail or close alone. The adapter numbers its lanes; a lane exists from its first use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LaneId(pub u16);
+
+/// Names a transaction within its lane. A transaction exists from its first use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TransactionId(pub u32);
+
+/// A client's commands run in order and are answered in order.
+#[derive(Debug)]
+pub struct Request<Token> {
+    pub lane: LaneId,
+    pub command: Command,
+    /// Comes back with the answer, to tell the adapter what to say.
+    pub token: Token,
+    /// Asks for an answer only if the command fails or its message is returned.
+    pub quiet: bool,
+}
+
+/// Each command is answered with [`Answer::Done`](crate::Answer) unless it names another answer.
+#[derive(Debug)]
+pub enum Command {
+    /// Without credentials, a client counts as the guest.
+    LogIn(Option<Box<Credentials>>),
+    /// Chooses the vhost in which all later commands run.
+    Enter(Name),
+    /// Takes a name that only one client in the vhost can have. Whoever has it is evicted, and
+    /// is gone, with all that it owned, by the time of the answer.
+    Claim(Name),
+    /// Sets what is published when the client ends.
+    SetWill(Option<Arc<Message>>),
+
+    DeclareExchange(Box<ExchangeSpec>),
+    InspectExchange(Name),
+    DeleteExchange {
+        name: Name,
+        if_unused: bool,
+    },
+    /// Answered with `Queue`.
+    DeclareQueue(Box<DeclareQueue>),
+    /// Answered with `Queue`.
+    InspectQueue(Name),
+    /// Answered with `Removed`, the number of messages.
+    PurgeQueue(Name),
+    /// Answered with `Removed`, the number of messages.
+    DeleteQueue {
+        name: Name,
+        if_unused: bool,
+        if_empty: bool,
+    },
+    Bind(Box<Binding>, BindingOptions),
+    /// Answered with `Removed`, the number of bindings.
+    Unbind(Box<Binding>),
+
+    /// Answered with `Published`, or with `Done` in a transaction.
+    Publish(Publish),
+    /// Deliveries follow the answer.
+    Consume(Box<Consume>),
+    /// Ends the consumer with this label. Its deliveries can still be settled.
+    Cancel(Name),
+    /// Takes one message. Answered with `Fetched`.
+    Fetch {
+        queue: Name,
+        needs_ack: bool,
+    },
+    Settle(Settle),
+    /// Limits the unsettled deliveries of all the lane's consumers together; 0 for no limit.
+    SharePrefetch(u32),
+    /// Answered with `Committed`.
+    Commit(TransactionId),
+    Rollback(TransactionId),
+    /// Cancels the lane's consumers, rolls back its transactions and requeues what is unsettled.
+    CloseLane,
+    /// Does nothing, so its answer marks the point where all before it is done.
+    Barrier,
+}
+
+pub struct Credentials {
+    pub user: Name,
+    pub password: Vec<u8>,
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum QueueName {
+    Chosen(Name),
+    Generated(GeneratedName),
+}
+
+impl QueueName {
+    pub fn name(&self) -> Name {
+        match self {
+            Self::Chosen(name) => name.clone(),
+            Self::Generated(generated) => generated.name(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct DeclareQueue {
+    pub name: QueueName,
+    pub durable: bool,
+    /// Only this client may use it, and it ends with the client.
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    pub arguments: Table,
+}
+
+impl DeclareQueue {
+    /// A queue for one consumer of this client, which goes when that consumer does.
+    pub fn private(name: QueueName) -> Self {
+        let arguments = Table::default();
+        Self { name, durable: false, exclusive: true, auto_delete: true, arguments }
+    }
+}
+
+#[derive(Debug)]
+pub struct Publish {
+    pub message: Arc<Message>,
+    /// Asks for the message back if it reaches no queue.
+    pub mandatory: bool,
+    /// Who the message says it is from. It must be the user who is logged in.
+    pub claimed_user: Option<Box<str>>,
+    pub transaction: Option<TransactionId>,
+}
+
+impl Publish {
+    #[inline]
+    pub fn new(message: Message) -> Self {
+        Self { message: Arc::new(message), mandatory: false, claimed_user: None, transaction: None }
+    }
+}
+
+#[derive(Debug)]
+pub struct Consume {
+    pub queue: Name,
+    /// Names the consumer within its lane.
+    pub label: Name,
+    pub acks: AckMode,
+    /// The most unsettled deliveries that it may have; 0 for no limit.
+    pub prefetch: u32,
+    /// Keeps all other consumers off the queue.
+    pub exclusive: bool,
+}
+
+/// Which of a consumer's deliveries it must settle. The others are gone once they are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AckMode {
+    Never,
+    Always,
+    /// Persistent messages that came through a binding whose [`Marks`](crate::Marks) ask for it.
+    WhereAssured,
+}
+
+#[derive(Debug)]
+pub struct Settle {
+    pub deliveries: Selection,
+    pub outcome: Outcome,
+    pub transaction: Option<TransactionId>,
+}
+
+impl Settle {
+    pub fn one(tag: u64, outcome: Outcome) -> Self {
+        Self { deliveries: Selection::One(tag), outcome, transaction: None }
+    }
+}
+
+/// Some of a lane's unsettled deliveries, by tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    One(u64),
+    /// This one and all before it.
+    UpTo(u64),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Accept,
+    /// Back to its old place in the queue.
+    Requeue,
+    Reject,
+}
+
+impl Outcome {
+    pub fn refusal(requeue: bool) -> Self {
+        if requeue { Self::Requeue } else { Self::Reject }
+    }
+}

@@ -1,0 +1,163 @@
+//! What can be declared, and the changes that declare it.
+//!
+//! A [`Change`] is a plain value that carries every generated name and id, so that applying the
+//! same changes in the same order always gives the same definitions.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Pattern, Table, User};
+
+/// Routes to the queue that the subject names.
+pub const DEFAULT_EXCHANGE: &str = "";
+/// Where protocols that have topics, but no exchanges, meet the others.
+pub const TOPIC_EXCHANGE: &str = "amq.topic";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    AddVhost(Name),
+    PutUser(User),
+    Topology { vhost: Name, change: TopologyChange },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TopologyChange {
+    AddExchange(ExchangeSpec),
+    RemoveExchange(Name),
+    AddQueue(QueueSpec),
+    RemoveQueue {
+        name: Name,
+        id: QueueId,
+    },
+    /// Adds a binding, or replaces the options of one that exists.
+    Bind(Binding, BindingOptions),
+    Unbind(Binding),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ClientId(pub(crate) u64);
+
+/// Tells a queue from an earlier one of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(pub(crate) u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueSpec {
+    pub id: QueueId,
+    pub name: Name,
+    pub durable: bool,
+    /// Deleted when its last consumer leaves.
+    pub auto_delete: bool,
+    /// The only client that may use it, and with which it ends.
+    pub owner: Option<ClientId>,
+    pub arguments: Table,
+}
+
+impl QueueSpec {
+    pub(crate) fn outlives_restart(&self) -> bool {
+        self.durable && self.owner.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+impl ExchangeKind {
+    pub fn from_name(name: &str) -> Option<Self> {
+        let kinds = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+        kinds.into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExchangeSpec {
+    pub name: Name,
+    pub kind: ExchangeKind,
+    pub durable: bool,
+    /// Deleted when its last binding is.
+    pub auto_delete: bool,
+    /// Takes messages only from other exchanges.
+    pub internal: bool,
+    pub arguments: Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Destination {
+    Queue(Name),
+    Exchange(Name),
+}
+
+/// The identity of a binding. Bindings sort by destination first, which puts those that go when
+/// a queue is deleted side by side.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Binding {
+    pub(crate) destination: Destination,
+    pub(crate) source: Name,
+    pub(crate) pattern: Pattern,
+    /// Sorted, so that the order in which a client lists them makes no other binding.
+    pub(crate) arguments: Table,
+}
+
+impl Binding {
+    pub fn new(source: &str, destination: Destination, pattern: Pattern) -> Self {
+        Self { destination, source: source.into(), pattern, arguments: Table::default() }
+    }
+
+    pub fn with_arguments(self, arguments: &Table) -> Self {
+        Self { arguments: arguments.by_name().into_iter().cloned().collect(), ..self }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BindingOptions {
+    /// Skips what the owner of the destination queue publishes.
+    pub no_local: bool,
+    pub marks: Marks,
+}
+
+/// What a binding attaches to each message that it routes, for the consumer to see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    /// Asks for an acknowledged delivery; see [`AckMode::WhereAssured`](crate::AckMode).
+    assured: bool,
+    /// A thin pointer, since every queued message has this field and few use it.
+    identifiers: Option<Arc<Vec<u32>>>,
+}
+
+impl Marks {
+    pub fn new(assured: bool, identifier: Option<u32>) -> Self {
+        Self { assured, identifiers: identifier.map(|identifier| Arc::new(vec![identifier])) }
+    }
+
+    /// The identifiers of all the bindings that brought a message to its queue.
+    pub fn identifiers(&self) -> &[u32] {
+        self.identifiers.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn is_assured(&self) -> bool {
+        self.assured
+    }
+
+    /// Adds the marks of another binding that leads to the same queue.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.assured |= other.assured;
+        if let Some(theirs) = &other.identifiers {
+            Arc::make_mut(self.identifiers.get_or_insert_default()).extend_from_slice(theirs);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+use std::fmt;
+
+use crate::storage::StoreError;
+use crate::{Name, SUBJECT_BYTES_MAX};
+
+/// Why the core refused a command.
+///
+/// Client libraries match on some of these texts, so they read as RabbitMQ's do.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("login refused for user '{0}'")]
+    LoginRefused(Name),
+    #[error("user '{0}' can only connect via localhost")]
+    LocalOnly(Name),
+    #[error("not logged in")]
+    NotLoggedIn,
+    #[error("vhost {0} not found")]
+    NoSuchVhost(Name),
+    #[error("no {0}")]
+    NotFound(Resource),
+    #[error("cannot obtain exclusive access to locked {0}")]
+    Locked(Resource),
+    #[error("{kind} name '{name}' contains reserved prefix 'amq.*'")]
+    ReservedName { kind: &'static str, name: Name },
+    #[error("operation not permitted on the default exchange")]
+    DefaultExchange,
+    #[error("deletion of system {0} not allowed")]
+    BuiltIn(Resource),
+    #[error("cannot publish to internal {0}")]
+    InternalExchange(Resource),
+    #[error("{0} in exclusive use")]
+    InExclusiveUse(Resource),
+    #[error(
+        "inequivalent arg '{field}' for {resource}: received {received} but current is {current}"
+    )]
+    Inequivalent { resource: Resource, field: &'static str, received: Box<str>, current: Box<str> },
+    #[error("{0} in use")]
+    InUse(Resource),
+    #[error("{0} not empty")]
+    NotEmpty(Resource),
+    #[error("invalid x-match value '{0}'; expected all, any, all-with-x or any-with-x")]
+    InvalidMatch(Name),
+    #[error("attempt to reuse consumer tag '{0}'")]
+    ConsumerExists(Name),
+    #[error("unknown delivery tag {0}")]
+    UnknownTag(u64),
+    #[error("user_id property set to '{claimed}' but authenticated user was '{actual}'")]
+    WrongUserId { claimed: Box<str>, actual: Name },
+    #[error("message size {size} is larger than configured max size {max}")]
+    MessageTooLarge { size: u64, max: usize },
+    #[error("routing key of {0} bytes is longer than the limit of {SUBJECT_BYTES_MAX}")]
+    SubjectTooLong(usize),
+    #[error("open transactions hold more than the limit of {0} bytes")]
+    TransactionTooLarge(usize),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What an adapter needs to choose its own wire code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    /// It belongs to another client.
+    Locked,
+    /// It contradicts what exists.
+    Conflict,
+    Invalid,
+    TooLarge,
+    /// The broker's fault, not the client's.
+    Internal,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::LoginRefused(_) | Self::LocalOnly(_) | Self::NotLoggedIn => {
+                ErrorKind::Unauthenticated
+            }
+            Self::ReservedName { .. }
+            | Self::DefaultExchange
+            | Self::BuiltIn(_)
+            | Self::InternalExchange(_)
+            | Self::InExclusiveUse(_) => ErrorKind::Forbidden,
+            Self::NoSuchVhost(_) | Self::NotFound(_) => ErrorKind::NotFound,
+            Self::Locked(_) => ErrorKind::Locked,
+            Self::Inequivalent { .. }
+            | Self::InUse(_)
+            | Self::NotEmpty(_)
+            | Self::ConsumerExists(_) => ErrorKind::Conflict,
+            Self::InvalidMatch(_) | Self::UnknownTag(_) | Self::WrongUserId { .. } => {
+                ErrorKind::Invalid
+            }
+            Self::MessageTooLarge { .. }
+            | Self::SubjectTooLong(_)
+            | Self::TransactionTooLarge(_) => ErrorKind::TooLarge,
+            Self::Store(_) => ErrorKind::Internal,
+        }
+    }
+}
+
+/// A queue or an exchange, as an error names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource(Box<str>);
+
+impl Resource {
+    pub(crate) fn queue(name: &str, vhost: &str) -> Self {
+        Self(format!("queue '{name}' in vhost '{vhost}'").into())
+    }
+
+    pub(crate) fn exchange(name: &str, vhost: &str) -> Self {
+        Self(format!("exchange '{name}' in vhost '{vhost}'").into())
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

@@ -1,0 +1,132 @@
+//! The one way in which other threads reach a client.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use crate::queue::Entry;
+use crate::{Error, Eviction};
+
+/// How many bytes of deliveries may be on their way to one client's socket. The rest wait in their
+/// queues. One message may overshoot, so that no message is too large to fit.
+pub(crate) const OUTBOX_BYTES_MAX: usize = 256 * 1024;
+
+/// Names a consumer within its client.
+pub(crate) type ConsumerKey = usize;
+
+#[derive(Debug)]
+pub(crate) enum Letter {
+    Delivery {
+        consumer: ConsumerKey,
+        entry: Entry,
+        needs_ack: bool,
+    },
+    /// The queue passed the consumer over for lack of credit that it shares with others, and will
+    /// go on doing so until it is resumed.
+    Stalled(ConsumerKey),
+    /// The last letter for this consumer.
+    QueueDeleted(ConsumerKey),
+    /// Something that the client was waiting for has ended.
+    Finished(Result<(), Box<Error>>),
+    Evicted(Eviction),
+}
+
+/// Its lock is taken last: nothing else is locked or woken while it is held.
+#[derive(Debug, Default)]
+pub(crate) struct Mailbox(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    letters: Vec<Letter>,
+    /// The size of the deliveries among the letters.
+    waiting_bytes: usize,
+    /// The size of those that the client has taken but not yet written.
+    taken_bytes: usize,
+    /// Taken by the first letter, so a batch wakes the client once.
+    waker: Option<Waker>,
+}
+
+impl State {
+    fn has_room(&self) -> bool {
+        self.waiting_bytes + self.taken_bytes < OUTBOX_BYTES_MAX
+    }
+
+    #[inline]
+    fn push(&mut self, letter: Letter, wakeups: &mut Wakeups) {
+        self.letters.push(letter);
+        if let Some(waker) = self.waker.take() {
+            wakeups.0.push(waker);
+        }
+    }
+}
+
+impl Mailbox {
+    pub(crate) fn post(&self, letter: Letter, wakeups: &mut Wakeups) {
+        self.0.lock().push(letter, wakeups);
+    }
+
+    /// Gives the entry back if the outbox is full.
+    #[inline]
+    pub(crate) fn offer(
+        &self,
+        consumer: ConsumerKey,
+        entry: Entry,
+        needs_ack: bool,
+        wakeups: &mut Wakeups,
+    ) -> Result<(), Entry> {
+        let mut state = self.0.lock();
+        if !state.has_room() {
+            return Err(entry);
+        }
+        state.waiting_bytes += entry.message.size();
+        state.push(Letter::Delivery { consumer, entry, needs_ack }, wakeups);
+        Ok(())
+    }
+
+    /// Moves all letters to the end of `letters`, and returns the size of their messages. The
+    /// client is not woken again until it calls [`Self::park`].
+    pub(crate) fn collect(&self, letters: &mut VecDeque<Letter>) -> usize {
+        let mut state = self.0.lock();
+        let (arrived, bytes) = (mem::take(&mut state.letters), mem::take(&mut state.waiting_bytes));
+        state.taken_bytes += bytes;
+        state.waker = None;
+        drop(state);
+        if letters.is_empty() {
+            *letters = arrived.into();
+        } else {
+            letters.extend(arrived);
+        }
+        bytes
+    }
+
+    /// Asks to be woken by the next letter. Returns false if there is one already.
+    pub(crate) fn park(&self, waker: &Waker) -> bool {
+        let mut state = self.0.lock();
+        if state.letters.is_empty() {
+            state.waker = Some(waker.clone());
+        }
+        state.letters.is_empty()
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.0.lock().has_room()
+    }
+
+    /// Notes that all that was collected has been written.
+    pub(crate) fn release_room(&self) {
+        self.0.lock().taken_bytes = 0;
+    }
+}
+
+/// Clients that got mail. They are woken when this is dropped: after the locks are released, and
+/// after the whole batch is in their mailboxes.
+#[derive(Debug, Default)]
+pub(crate) struct Wakeups(Vec<Waker>);
+
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+
+use crate::{Name, Properties, Subject};
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UnixMillis(pub u64);
+
+/// One published message. Every queue that it reaches shares it, behind an `Arc`.
+#[derive(Debug)]
+pub struct Message {
+    pub exchange: Name,
+    pub subject: Subject,
+    pub properties: MessageProperties,
+    /// A copy, so that a message that lingers does not pin the buffer it was read into.
+    pub body: Box<[u8]>,
+    pub persistent: bool,
+    pub arrived: UnixMillis,
+}
+
+impl Message {
+    /// The properties in their neutral form, decoded on first use.
+    pub fn neutral_properties(&self) -> &Properties {
+        &self.translations().neutral
+    }
+
+    /// The properties in an encoding: the bytes that arrived if it is the publisher's, and
+    /// otherwise a translation that is made once, however many consumers ask for it.
+    #[inline]
+    pub fn properties_in(&self, encoding: &'static Encoding) -> &[u8] {
+        if self.properties.encoding == encoding {
+            return &self.properties.bytes;
+        }
+        let mut next = &self.translations().first;
+        loop {
+            let translation = next.get_or_init(|| {
+                let bytes = (encoding.encode)(self);
+                Box::new(Translation { encoding, bytes, next: OnceLock::new() })
+            });
+            if translation.encoding == encoding {
+                return &translation.bytes;
+            }
+            next = &translation.next;
+        }
+    }
+
+    /// About what the message takes in a buffer or in memory.
+    pub(crate) fn size(&self) -> usize {
+        const OVERHEAD: usize = 64;
+        OVERHEAD + self.subject.text.len() + self.properties.bytes.len() + self.body.len()
+    }
+
+    fn translations(&self) -> &Translations {
+        self.properties.translations.get_or_init(|| {
+            let neutral = (self.properties.encoding.decode)(&self.properties.bytes, self);
+            Box::new(Translations { neutral, first: OnceLock::new() })
+        })
+    }
+}
+
+/// One way of writing properties as bytes. Each adapter has its own, in a `static`.
+pub struct Encoding {
+    pub name: &'static str,
+    /// Reads the bytes that a message arrived with, which its adapter has already checked.
+    pub decode: fn(&[u8], &Message) -> Properties,
+    /// Writes the neutral properties of a message that arrived in another encoding.
+    pub encode: fn(&Message) -> Vec<u8>,
+}
+
+impl PartialEq for Encoding {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl fmt::Debug for Encoding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+/// A message's properties as they arrived, and the other forms that consumers have asked for.
+#[derive(Debug)]
+pub struct MessageProperties {
+    encoding: &'static Encoding,
+    bytes: SmallVec<[u8; 16]>,
+    translations: OnceLock<Box<Translations>>,
+}
+
+impl MessageProperties {
+    #[inline]
+    pub fn new(encoding: &'static Encoding, bytes: &[u8]) -> Self {
+        Self { encoding, bytes: SmallVec::from_slice(bytes), translations: OnceLock::new() }
+    }
+}
+
+#[derive(Debug)]
+struct Translations {
+    neutral: Properties,
+    first: OnceLock<Box<Translation>>,
+}
+
+/// A link in a list that only grows, and so can be read without a lock.
+#[derive(Debug)]
+struct Translation {
+    encoding: &'static Encoding,
+    bytes: Vec<u8>,
+    next: OnceLock<Box<Translation>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    static PLAIN: Encoding = Encoding { name: "plain", decode, encode: |_| unreachable!() };
+    static UPPER: Encoding = Encoding { name: "upper", decode, encode: |m| kind(m, true) };
+    static LOWER: Encoding = Encoding { name: "lower", decode, encode: |m| kind(m, false) };
+
+    fn decode(bytes: &[u8], _: &Message) -> Properties {
+        CALLS.fetch_add(1, Relaxed);
+        Properties { kind: Some(Name::from_utf8_lossy(bytes)), ..Properties::default() }
+    }
+
+    fn kind(message: &Message, upper: bool) -> Vec<u8> {
+        CALLS.fetch_add(1, Relaxed);
+        let kind = message.neutral_properties().kind.as_ref().unwrap().as_bytes();
+        if upper { kind.to_ascii_uppercase() } else { kind.to_ascii_lowercase() }
+    }
+
+    #[test]
+    fn each_form_is_made_once_and_only_on_demand() {
+        let message = Message {
+            exchange: Name::default(),
+            subject: Subject::dotted("key"),
+            properties: MessageProperties::new(&PLAIN, b"Order"),
+            body: Box::default(),
+            persistent: false,
+            arrived: UnixMillis(0),
+        };
+        assert_eq!(message.properties_in(&PLAIN), b"Order");
+        assert_eq!(CALLS.load(Relaxed), 0);
+        for _ in 0..3 {
+            assert_eq!(message.properties_in(&UPPER), b"ORDER");
+            assert_eq!(message.properties_in(&LOWER), b"order");
+        }
+        assert_eq!(CALLS.load(Relaxed), 3, "one decoding and two encodings");
+    }
+}

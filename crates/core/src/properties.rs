@@ -1,0 +1,51 @@
+use crate::{Name, Table, Value, as_text};
+
+/// Holds a correlation id that is binary, or too long for the property.
+pub const CORRELATION_HEADER: &str = "x-correlation-id";
+/// Holds the dotted key on the topic exchange to which a reply should be published.
+pub const REPLY_TOPIC_HEADER: &str = "x-reply-to-topic";
+
+const CORRELATION_ID_BYTES_MAX: usize = 255;
+
+/// What a publisher says about a message, in the form through which protocols translate.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Properties {
+    pub content_type: Option<Name>,
+    pub content_encoding: Option<Name>,
+    pub headers: Table,
+    /// `None` if the publisher did not say.
+    pub persistent: Option<bool>,
+    pub priority: Option<u8>,
+    pub correlation_id: Option<Name>,
+    /// The queue to which a reply should be sent.
+    pub reply_to: Option<Name>,
+    pub ttl_ms: Option<u64>,
+    pub message_id: Option<Name>,
+    /// By convention, seconds since 1970.
+    pub timestamp: Option<u64>,
+    pub kind: Option<Name>,
+    pub user_id: Option<Name>,
+    pub app_id: Option<Name>,
+}
+
+impl Properties {
+    /// Puts a correlation id in its property if it is short text, and otherwise in its header.
+    pub fn set_correlation(&mut self, id: &[u8]) {
+        match as_text(id) {
+            Some(text) if text.len() <= CORRELATION_ID_BYTES_MAX => {
+                self.correlation_id = Some(text.into());
+            }
+            Some(text) => self.headers.push(CORRELATION_HEADER, text),
+            None => self.headers.push(CORRELATION_HEADER, Value::Bytes(id.to_vec())),
+        }
+    }
+
+    /// The correlation id, from either place.
+    pub fn correlation(&self) -> Option<&[u8]> {
+        match (&self.correlation_id, self.headers.get(CORRELATION_HEADER)) {
+            (Some(text), _) | (None, Some(Value::Text(text))) => Some(text.as_bytes()),
+            (None, Some(Value::Bytes(bytes))) => Some(bytes),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! A queue's consumers, and their credit.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use slab::Slab;
+
+use super::Entry;
+use crate::mailbox::{ConsumerKey, Letter, Mailbox, Wakeups};
+use crate::{AckMode, Consume};
+
+/// Names a consumer within its queue.
+pub(crate) type Slot = usize;
+
+/// A limit on unsettled deliveries that consumers of different queues share.
+#[derive(Debug, Default)]
+pub(crate) struct SharedPrefetch {
+    /// 0 for no limit.
+    limit: AtomicU32,
+    used: AtomicU32,
+}
+
+impl SharedPrefetch {
+    pub(crate) fn set_limit(&self, limit: u32) {
+        self.limit.store(limit, Relaxed);
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.allows(self.used.load(Relaxed))
+    }
+
+    pub(crate) fn release(&self, count: u32) {
+        self.used.fetch_sub(count, Relaxed);
+    }
+
+    fn acquire(&self) -> bool {
+        self.used.fetch_update(Relaxed, Relaxed, |used| self.allows(used).then(|| used + 1)).is_ok()
+    }
+
+    fn allows(&self, used: u32) -> bool {
+        let limit = self.limit.load(Relaxed);
+        limit == 0 || used < limit
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Readiness {
+    InRotation,
+    /// Until it settles a delivery.
+    OutOfPrefetch,
+    /// Until its client resumes it.
+    Stalled,
+}
+
+#[derive(Debug)]
+pub(crate) struct Consumer {
+    mailbox: Arc<Mailbox>,
+    key: ConsumerKey,
+    acks: AckMode,
+    exclusive: bool,
+    prefetch_left: u32,
+    shared_prefetch: Arc<SharedPrefetch>,
+    readiness: Readiness,
+}
+
+impl Consumer {
+    pub(crate) fn new(
+        consume: &Consume,
+        mailbox: Arc<Mailbox>,
+        key: ConsumerKey,
+        shared_prefetch: Arc<SharedPrefetch>,
+    ) -> Self {
+        let prefetch_left = if consume.prefetch == 0 { u32::MAX } else { consume.prefetch };
+        let (acks, exclusive, readiness) = (consume.acks, consume.exclusive, Readiness::InRotation);
+        Self { mailbox, key, acks, exclusive, prefetch_left, shared_prefetch, readiness }
+    }
+
+    /// Gives the entry back if the consumer lacks the credit for it, and notes which credit.
+    #[inline]
+    fn offer(&mut self, entry: Entry, wakeups: &mut Wakeups) -> Result<(), Entry> {
+        let needs_ack = match self.acks {
+            AckMode::Never => false,
+            AckMode::Always => true,
+            AckMode::WhereAssured => entry.marks.is_assured() && entry.message.persistent,
+        };
+        if needs_ack && self.prefetch_left == 0 {
+            self.readiness = Readiness::OutOfPrefetch;
+            return Err(entry);
+        }
+        if needs_ack && !self.shared_prefetch.acquire() {
+            self.stall(wakeups);
+            return Err(entry);
+        }
+        if let Err(entry) = self.mailbox.offer(self.key, entry, needs_ack, wakeups) {
+            self.shared_prefetch.release(needs_ack.into());
+            self.stall(wakeups);
+            return Err(entry);
+        }
+        self.prefetch_left -= u32::from(needs_ack);
+        Ok(())
+    }
+
+    fn stall(&mut self, wakeups: &mut Wakeups) {
+        self.readiness = Readiness::Stalled;
+        self.mailbox.post(Letter::Stalled(self.key), wakeups);
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Consumers {
+    all: Slab<Consumer>,
+    /// Those that may have credit, the next to be served first. Busy consumers are not in it, so
+    /// their number adds nothing to the cost of a delivery.
+    rotation: VecDeque<Slot>,
+    has_exclusive: bool,
+}
+
+impl Consumers {
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn any_ready(&self) -> bool {
+        !self.rotation.is_empty()
+    }
+
+    /// `None` if it would share the queue with, or as, an exclusive consumer.
+    pub(super) fn add(&mut self, consumer: Consumer) -> Option<Slot> {
+        if self.all.is_empty() {
+            // Most queues never have a second consumer.
+            self.all.reserve_exact(1);
+        } else if consumer.exclusive || self.has_exclusive {
+            return None;
+        }
+        self.has_exclusive = consumer.exclusive;
+        let slot = self.all.insert(consumer);
+        self.rotation.push_back(slot);
+        Some(slot)
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot) {
+        let Some(consumer) = self.all.try_remove(slot) else { return };
+        if self.all.is_empty() {
+            *self = Self::default();
+        } else if consumer.readiness == Readiness::InRotation {
+            self.rotation.retain(|&other| other != slot);
+        }
+    }
+
+    pub(super) fn cancel_all(&mut self, wakeups: &mut Wakeups) {
+        for (_, consumer) in std::mem::take(self).all {
+            consumer.mailbox.post(Letter::QueueDeleted(consumer.key), wakeups);
+        }
+    }
+
+    pub(super) fn add_credit(&mut self, slot: Slot, count: u32) {
+        if let Some(consumer) = self.all.get_mut(slot) {
+            consumer.prefetch_left += count;
+            self.rejoin(slot, Readiness::OutOfPrefetch);
+        }
+    }
+
+    pub(super) fn resume(&mut self, slot: Slot) {
+        self.rejoin(slot, Readiness::Stalled);
+    }
+
+    /// Hands the entry to the next consumer that has credit, or gives it back.
+    #[inline]
+    pub(super) fn offer(&mut self, mut entry: Entry, wakeups: &mut Wakeups) -> Result<(), Entry> {
+        while let Some(slot) = self.rotation.pop_front() {
+            match self.all[slot].offer(entry, wakeups) {
+                Ok(()) => {
+                    self.rotation.push_back(slot);
+                    return Ok(());
+                }
+                Err(refused) => entry = refused,
+            }
+        }
+        Err(entry)
+    }
+
+    fn rejoin(&mut self, slot: Slot, from: Readiness) {
+        if let Some(consumer) = self.all.get_mut(slot)
+            && consumer.readiness == from
+        {
+            consumer.readiness = Readiness::InRotation;
+            self.rotation.push_back(slot);
+        }
+    }
+}

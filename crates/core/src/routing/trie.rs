@@ -1,0 +1,299 @@
+//! A trie of wildcard patterns, matched as an automaton.
+//!
+//! All the patterns that are still possible advance together, one word at a time, so a match
+//! never backtracks: it costs at most the number of words times the number of live nodes.
+
+use std::hash::BuildHasher;
+use std::mem;
+
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::Name;
+use crate::subject::Step;
+
+pub(super) type NodeId = u32;
+
+/// The root is nobody's child, so its id also stands for "no child".
+const ROOT: NodeId = 0;
+
+#[derive(Debug)]
+pub(super) struct Trie<V> {
+    /// Nodes point to each other by index, so that dropping a deep trie needs no deep stack.
+    nodes: Slab<Node<V>>,
+    /// Every node that a literal word leads to, by its parent and that word. One table for the
+    /// whole trie is much smaller than one in each node.
+    literals: HashTable<NodeId>,
+    hasher: RandomState,
+}
+
+#[derive(Debug, Default)]
+struct Node<V> {
+    parent: NodeId,
+    word: Name,
+    literal_children: u32,
+    any_word: NodeId,
+    any_words: NodeId,
+    value: Option<V>,
+}
+
+impl<V: Default> Default for Trie<V> {
+    fn default() -> Self {
+        let nodes = [(ROOT as usize, Node::default())].into_iter().collect();
+        Self { nodes, literals: HashTable::new(), hasher: RandomState::default() }
+    }
+}
+
+impl<V: Default> Trie<V> {
+    /// Finds or makes the value of a pattern.
+    pub(super) fn insert<'p>(&mut self, steps: impl Iterator<Item = Step<'p>>) -> (NodeId, &mut V) {
+        let mut id = ROOT;
+        for step in steps {
+            id = self.child(id, step).unwrap_or_else(|| self.add_child(id, step));
+        }
+        (id, self.nodes[id as usize].value.get_or_insert_default())
+    }
+
+    /// Drops a pattern's value, and the nodes that no other pattern needs.
+    pub(super) fn remove(&mut self, mut id: NodeId) {
+        self.nodes[id as usize].value = None;
+        while id != ROOT && self.node(id).is_unused() {
+            let Node { parent: parent_id, word, .. } = self.nodes.remove(id as usize);
+            let parent = &mut self.nodes[parent_id as usize];
+            if parent.any_word == id {
+                parent.any_word = ROOT;
+            } else if parent.any_words == id {
+                parent.any_words = ROOT;
+            } else {
+                parent.literal_children -= 1;
+                let hash = self.hasher.hash_one((parent_id, word.as_bytes()));
+                if let Ok(entry) = self.literals.find_entry(hash, |&other| other == id) {
+                    entry.remove();
+                }
+            }
+            id = parent_id;
+        }
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = &V> {
+        self.nodes.iter().filter_map(|(_, node)| node.value.as_ref())
+    }
+
+    /// Calls `found` once for each pattern that matches. Without `leading_wildcards`, patterns
+    /// that start with a wildcard are left out.
+    pub(super) fn find<'a, 'w>(
+        &'a self,
+        words: impl Iterator<Item = &'w [u8]>,
+        leading_wildcards: bool,
+        found: &mut impl FnMut(&'a V),
+    ) {
+        if self.node(ROOT).is_unused() {
+            return;
+        }
+        let mut live = Live::default();
+        live.passing.push(ROOT);
+        if leading_wildcards {
+            self.enter_wildcards_below(ROOT, &mut live);
+        }
+        let mut before = SmallVec::new();
+        for word in words {
+            mem::swap(&mut before, &mut live.passing);
+            live.passing.clear();
+            let staying = live.staying.len();
+            for &id in &before {
+                self.follow(id, word, leading_wildcards || id != ROOT, &mut live);
+            }
+            for index in 0..staying {
+                self.follow(live.staying[index], word, true, &mut live);
+            }
+            if live.passing.is_empty() && live.staying.is_empty() {
+                return;
+            }
+        }
+        let ends = live.passing.iter().chain(&live.staying);
+        ends.filter_map(|&id| self.node(id).value.as_ref()).for_each(found);
+    }
+
+    #[inline]
+    fn follow(&self, id: NodeId, word: &[u8], wildcards: bool, live: &mut Live) {
+        let any_word = some_child(self.node(id).any_word).filter(|_| wildcards);
+        for child in self.literal_child(id, word).into_iter().chain(any_word) {
+            live.passing.push(child);
+            self.enter_wildcards_below(child, live);
+        }
+    }
+
+    /// `#` may match no word at all, so it is live as soon as its parent is.
+    #[inline]
+    fn enter_wildcards_below(&self, mut id: NodeId, live: &mut Live) {
+        while let Some(child) = some_child(self.node(id).any_words)
+            && live.stay(child)
+        {
+            id = child;
+        }
+    }
+
+    #[inline]
+    fn node(&self, id: NodeId) -> &Node<V> {
+        &self.nodes[id as usize]
+    }
+
+    fn child(&self, parent: NodeId, step: Step<'_>) -> Option<NodeId> {
+        match step {
+            Step::Word(word) => self.literal_child(parent, word.as_bytes()),
+            Step::AnyWord => some_child(self.node(parent).any_word),
+            Step::AnyWords => some_child(self.node(parent).any_words),
+        }
+    }
+
+    #[inline]
+    fn literal_child(&self, parent: NodeId, word: &[u8]) -> Option<NodeId> {
+        if self.node(parent).literal_children == 0 {
+            return None;
+        }
+        let is_it = |&id: &NodeId| self.node(id).key() == (parent, word);
+        self.literals.find(self.hasher.hash_one((parent, word)), is_it).copied()
+    }
+
+    fn add_child(&mut self, parent: NodeId, step: Step<'_>) -> NodeId {
+        let index = self.nodes.insert(Node { parent, ..Node::default() });
+        let id = NodeId::try_from(index).expect("memory runs out long before node ids do");
+        match step {
+            Step::AnyWord => self.nodes[parent as usize].any_word = id,
+            Step::AnyWords => self.nodes[parent as usize].any_words = id,
+            Step::Word(word) => {
+                self.nodes[index].word = word.into();
+                self.nodes[parent as usize].literal_children += 1;
+                let hash = |&id: &NodeId| self.hasher.hash_one(self.nodes[id as usize].key());
+                self.literals.insert_unique(hash(&id), id, hash);
+            }
+        }
+        id
+    }
+}
+
+impl<V> Node<V> {
+    fn key(&self) -> (NodeId, &[u8]) {
+        (self.parent, self.word.as_bytes())
+    }
+
+    fn is_unused(&self) -> bool {
+        let has_children =
+            self.literal_children > 0 || self.any_word != ROOT || self.any_words != ROOT;
+        self.value.is_none() && !has_children
+    }
+}
+
+fn some_child(id: NodeId) -> Option<NodeId> {
+    (id != ROOT).then_some(id)
+}
+
+/// The nodes that match the words so far.
+#[derive(Default)]
+struct Live {
+    /// Live until the next word. Each has one parent, so none can be here twice.
+    passing: SmallVec<[NodeId; Live::FEW]>,
+    /// The `#` nodes that were reached. They match whatever follows, so they stay.
+    staying: SmallVec<[NodeId; Live::FEW]>,
+    /// Those of `staying` beyond the first few, which are quicker to scan.
+    staying_index: Option<HashSet<NodeId>>,
+}
+
+impl Live {
+    const FEW: usize = 8;
+
+    /// Returns false if the node was staying already.
+    fn stay(&mut self, id: NodeId) -> bool {
+        let is_new = !self.staying.iter().take(Self::FEW).any(|&other| other == id)
+            && (self.staying.len() < Self::FEW
+                || self.staying_index.get_or_insert_default().insert(id));
+        if is_new {
+            self.staying.push(id);
+        }
+        is_new
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::{btree_set, vec};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Pattern, Separator, Subject};
+
+    fn insert(trie: &mut Trie<String>, pattern: &str) -> NodeId {
+        let steps = Pattern::dotted(pattern);
+        let (id, value) = trie.insert(steps.steps());
+        *value = pattern.into();
+        id
+    }
+
+    fn find(trie: &Trie<String>, key: &str) -> Vec<String> {
+        let mut found = vec![];
+        let subject = Subject::dotted(key);
+        trie.find(subject.words(Separator::Dot), true, &mut |it| found.push(it.clone()));
+        found.sort();
+        found
+    }
+
+    fn words(text: &str) -> Vec<&str> {
+        if text.is_empty() { vec![] } else { text.split('.').collect() }
+    }
+
+    fn naive(pattern: &[&str], key: &[&str]) -> bool {
+        match (pattern, key) {
+            (["#", rest @ ..], _) => (0..=key.len()).any(|skip| naive(rest, &key[skip..])),
+            ([step, rest @ ..], [word, key @ ..]) => {
+                (*step == "*" || step == word) && naive(rest, key)
+            }
+            _ => pattern.is_empty() && key.is_empty(),
+        }
+    }
+
+    fn text(word: &'static str) -> impl Strategy<Value = String> {
+        vec(word, 0..6).prop_map(|words| words.join("."))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn agrees_with_a_naive_matcher_as_patterns_come_and_go(
+            patterns in btree_set(text("a|b||\\*|#|#"), 0..60),
+            keys in vec(text("a|b|c|"), 8),
+        ) {
+            let mut trie = Trie::default();
+            let nodes: Vec<_> = patterns.iter().map(|it| (insert(&mut trie, it), it)).collect();
+            let mut present: BTreeSet<_> = patterns.iter().collect();
+            for leaving in nodes.chunks(20) {
+                for key in &keys {
+                    let matches = |pattern: &&&String| naive(&words(pattern), &words(key));
+                    let expected = present.iter().filter(matches).map(|it| it.to_string());
+                    prop_assert_eq!(find(&trie, key), expected.collect::<Vec<_>>(), "{}", key);
+                }
+                for (id, pattern) in leaving {
+                    trie.remove(*id);
+                    present.remove(pattern);
+                }
+            }
+            prop_assert_eq!((trie.nodes.len(), trie.literals.len()), (1, 0));
+        }
+    }
+
+    /// A matcher that backtracks would not finish this in a lifetime.
+    #[test]
+    fn repeated_hashes_do_not_multiply_the_work() {
+        let mut trie = Trie::default();
+        let (hit, miss) = (["#.a"; 30].join("."), ["#.a"; 30].join(".") + ".b");
+        insert(&mut trie, &hit);
+        insert(&mut trie, &miss);
+        assert_eq!(find(&trie, &["a"; 120].join(".")), [hit]);
+    }
+}

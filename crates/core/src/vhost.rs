@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use smallvec::SmallVec;
+
+use crate::mailbox::{Letter, Mailbox, Wakeups};
+use crate::topology::Topology;
+use crate::{Eviction, Name};
+
+/// The holder of a name, and behind it those who wait for it.
+type Claimants = SmallVec<[Arc<Mailbox>; 1]>;
+
+/// A namespace. Nothing in one vhost can be reached from another.
+#[derive(Debug)]
+pub(crate) struct Vhost {
+    pub(crate) name: Name,
+    /// A publisher takes the read lock once for a batch, and queue locks inside it.
+    pub(crate) topology: RwLock<Topology>,
+    claims: Mutex<HashMap<Name, Claimants>>,
+}
+
+impl Vhost {
+    pub(crate) fn new(name: Name) -> Self {
+        Self { topology: RwLock::new(Topology::new(name.clone())), name, claims: Mutex::default() }
+    }
+
+    /// Evicts the last claimant, and posts `Finished` to this one once the name is its own.
+    pub(crate) fn claim(&self, name: Name, claimant: &Arc<Mailbox>, wakeups: &mut Wakeups) {
+        let mut claims = self.claims.lock();
+        let claimants = claims.entry(name).or_default();
+        match claimants.last() {
+            Some(previous) => previous.post(Letter::Evicted(Eviction::TakenOver), wakeups),
+            None => claimant.post(Letter::Finished(Ok(())), wakeups),
+        }
+        claimants.push(Arc::clone(claimant));
+    }
+
+    pub(crate) fn release(&self, name: &Name, claimant: &Arc<Mailbox>, wakeups: &mut Wakeups) {
+        let mut claims = self.claims.lock();
+        let Some(claimants) = claims.get_mut(name) else { return };
+        let was_holder = Arc::ptr_eq(&claimants[0], claimant);
+        claimants.retain(|other| !Arc::ptr_eq(other, claimant));
+        match claimants.first() {
+            Some(next) if was_holder => next.post(Letter::Finished(Ok(())), wakeups),
+            Some(_) => {}
+            None => drop(claims.remove(name)),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Runs a session over a link: reads, batched writes, deadlines and backpressure.
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, SystemTime};
+
+use bytes::{Buf, BytesMut};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
+use warren_core::{Broker, Client, Peer, UnixMillis};
+
+use crate::ending::Ending;
+use crate::link::{Link, READ_BYTES};
+use crate::session::Adapter;
+use crate::{Cause, Output, Session};
+
+/// How long a closing connection may take to send its last bytes.
+const LAST_WRITE_TIME_MAX: Duration = Duration::from_secs(5);
+/// How long it then waits for the client to close too.
+pub(crate) const LINGER_TIME_MAX: Duration = Duration::from_secs(2);
+
+/// What is known of a connection when it is accepted.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) address: SocketAddr,
+    pub(crate) login_deadline: Instant,
+}
+
+pub(crate) struct Connection<S: Session, L> {
+    link: L,
+    adapter: Adapter<S>,
+    /// `None` once the connection is closing.
+    client: Option<Client<S::Token>>,
+    address: SocketAddr,
+    /// What the session has not used yet.
+    input: BytesMut,
+    /// Whether the session paused before it had seen all of `input`.
+    has_unseen_input: bool,
+    /// Why no more input will come. What came before is still handled.
+    input_ended: Option<Ending>,
+    /// `None` once the client has logged in.
+    login_deadline: Option<Instant>,
+    websocket_bytes_max: usize,
+    last_heard: Instant,
+    last_sent: Instant,
+    is_write_broken: bool,
+}
+
+enum Turn {
+    /// There is more to do, after other connections have had their turn.
+    Yield,
+    End(Ending),
+}
+
+impl<S: Session, L: Link> Connection<S, L> {
+    pub(crate) fn new(link: L, broker: Arc<Broker>, arrival: Arrival) -> Box<Self> {
+        let (limits, now) = (broker.limits(), Instant::now());
+        let is_local = arrival.address.ip().to_canonical().is_loopback();
+        Box::new(Self {
+            link,
+            adapter: Adapter::new(limits, Output::new(L::HAS_MESSAGES)),
+            client: Some(Client::new(broker, is_local)),
+            address: arrival.address,
+            input: BytesMut::new(),
+            has_unseen_input: false,
+            input_ended: None,
+            login_deadline: Some(arrival.login_deadline),
+            websocket_bytes_max: S::websocket_bytes_max(limits.message_bytes_max),
+            last_heard: now,
+            last_sent: now,
+            is_write_broken: false,
+        })
+    }
+
+    pub(crate) async fn run(mut self: Box<Self>) {
+        let mut timer = pin!(sleep_until(self.last_heard));
+        let ending = loop {
+            match poll_fn(|cx| self.poll_turn(cx, timer.as_mut())).await {
+                Turn::Yield => tokio::task::yield_now().await,
+                Turn::End(ending) => break ending,
+            }
+        };
+        // Boxed, so that an open connection does not carry the state of closing.
+        Box::pin(self.close(ending)).await;
+    }
+
+    /// Reads once, runs all that the read brought, and writes once.
+    fn poll_turn(&mut self, cx: &mut Context<'_>, timer: Pin<&mut Sleep>) -> Poll<Turn> {
+        let now = Instant::now();
+        let is_read_out = self.read(cx, now);
+        self.run_commands(cx);
+        self.watch_deadlines(cx, timer, now);
+        if let Some(ending) = self.ending() {
+            return Poll::Ready(Turn::End(ending));
+        }
+        self.write(cx, now);
+
+        let can_go_on = !is_read_out && self.wants_input();
+        let client = self.client.as_mut().expect("the connection is open");
+        if can_go_on || !client.park(&mut self.adapter, cx.waker()) {
+            return Poll::Ready(Turn::Yield);
+        }
+        self.free_buffers();
+        Poll::Pending
+    }
+
+    /// Input waits in the socket while earlier commands wait, or replies go unread.
+    fn wants_input(&self) -> bool {
+        let out = &self.adapter.out;
+        (self.has_unseen_input || self.input_ended.is_none())
+            && out.takes_input()
+            && out.requests.is_empty()
+            && self.adapter.has_room()
+    }
+
+    /// Returns true if it stopped because the link has nothing more for now.
+    fn read(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
+        if !self.wants_input() {
+            // The client cannot be blamed for a silence that the broker imposes, unless it is the
+            // one that does not read.
+            if self.adapter.has_room() {
+                self.last_heard = now;
+            }
+            return false;
+        }
+        let mut budget = READ_BYTES;
+        if self.has_unseen_input {
+            self.stamp();
+            self.parse();
+        }
+        while budget > 0 && self.adapter.out.takes_input() && self.input_ended.is_none() {
+            match self.link.poll_read(cx, &mut self.input) {
+                Poll::Pending => return true,
+                Poll::Ready(Err(ending)) => self.input_ended = Some(ending),
+                Poll::Ready(Ok(count)) => {
+                    if budget == READ_BYTES {
+                        self.stamp();
+                    }
+                    // Even an empty message counts, or a stream of them would never end the turn.
+                    budget = budget.saturating_sub(count.max(16));
+                    self.last_heard = now;
+                    self.parse();
+                }
+            }
+        }
+        false
+    }
+
+    fn stamp(&mut self) {
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.adapter.out.now = UnixMillis(since_1970.as_millis() as u64);
+    }
+
+    fn parse(&mut self) {
+        let used = self.adapter.handle_bytes(&self.input);
+        self.input.advance(used);
+        self.has_unseen_input = self.adapter.out.is_paused && !self.input.is_empty();
+    }
+
+    fn run_commands(&mut self, cx: &mut Context<'_>) {
+        let client = self.client.as_mut().expect("the connection is open");
+        client.advance(&mut self.adapter, cx.waker());
+        self.adapter.session.end_batch(&mut self.adapter.out);
+        if self.login_deadline.is_some() && client.is_logged_in() {
+            self.login_deadline = None;
+            self.link.allow_messages_of(self.websocket_bytes_max);
+        }
+    }
+
+    /// Traffic only moves deadlines later, so the timer is left to go off early and is then set
+    /// again. That keeps it off the message path.
+    fn watch_deadlines(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>, now: Instant) {
+        let heartbeat = self.adapter.out.heartbeat;
+        let silence_deadline = heartbeat.expect_within.map(|time| self.last_heard + time);
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|it| it <= now);
+        if !self.adapter.is_open() {
+            return;
+        } else if is_due(self.login_deadline) {
+            return self.adapter.close_for(Cause::LoginTimeout);
+        } else if is_due(silence_deadline) {
+            return self.adapter.close_for(Cause::Silent);
+        } else if is_due(heartbeat.send_after.map(|time| self.last_sent + time)) {
+            self.last_sent = now;
+            if self.adapter.out.wire.is_empty() {
+                self.adapter.session.write_heartbeat(&mut self.adapter.out);
+            }
+        }
+
+        let beat = heartbeat.send_after.map(|time| self.last_sent + time);
+        let deadlines = [self.login_deadline, silence_deadline, beat];
+        let Some(next) = deadlines.into_iter().flatten().min() else { return };
+        if timer.deadline() <= now || next < timer.deadline() {
+            timer.as_mut().reset(next);
+        }
+        if timer.poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+    }
+
+    fn ending(&mut self) -> Option<Ending> {
+        let is_all_handled = !self.has_unseen_input
+            && self.adapter.out.requests.is_empty()
+            && self.client.as_ref().is_none_or(|client| !client.owes_answers());
+        if is_all_handled && self.adapter.is_open() {
+            match self.input_ended.take() {
+                Some(Ending::Broker(cause)) => self.adapter.close_for(cause),
+                Some(ending) => self.adapter.out.end(ending),
+                None => {}
+            }
+        }
+        self.adapter.out.ending.clone()
+    }
+
+    fn write(&mut self, cx: &mut Context<'_>, now: Instant) {
+        let (was_held_up, out) = (!self.adapter.has_room(), &mut self.adapter.out);
+        let before = out.wire.len();
+        if !self.is_write_broken {
+            match self.link.poll_write(cx, &mut out.wire, &mut out.text_frames) {
+                Poll::Pending => {}
+                Poll::Ready(Err(_)) => self.is_write_broken = true,
+                Poll::Ready(Ok(())) => {
+                    self.adapter.delivery_bytes = 0;
+                    self.client.as_mut().expect("the connection is open").note_flushed();
+                }
+            }
+        }
+        if self.is_write_broken {
+            // The client is gone, but what it sent before it went is still to be read.
+            out.wire.clear();
+            out.text_frames.iter_mut().for_each(Vec::clear);
+        }
+        if out.wire.len() < before {
+            self.last_sent = now;
+            if was_held_up {
+                self.last_heard = now;
+            }
+        }
+    }
+
+    /// An idle connection holds no buffer, and half a frame holds no more than it needs.
+    fn free_buffers(&mut self) {
+        if self.input.len() < READ_BYTES / 16 {
+            self.input = BytesMut::from(&self.input[..]);
+        }
+        let out = &mut self.adapter.out;
+        if out.wire.is_empty() {
+            out.wire = BytesMut::new();
+        }
+        if out.requests.is_empty() {
+            out.requests = Default::default();
+        }
+    }
+
+    async fn close(mut self: Box<Self>, ending: Ending) {
+        // First, so that a client which is told goodbye finds its queues and names released.
+        self.client = None;
+        ending.log(S::PROTOCOL, self.address);
+        let (link, out) = (&mut self.link, &mut self.adapter.out);
+        let last_write = poll_fn(|cx| link.poll_write(cx, &mut out.wire, &mut out.text_frames));
+        if timeout(LAST_WRITE_TIME_MAX, last_write).await.is_ok() {
+            timeout(LINGER_TIME_MAX, link.close(&ending)).await.ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,60 @@
+//! Why connections end.
+
+use std::net::SocketAddr;
+
+use warren_core::Eviction;
+
+/// Why the broker, rather than a session, closes a connection.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error("the broker is shutting down")]
+    ShuttingDown,
+    #[error("another connection took over this client's id")]
+    TakenOver,
+    #[error("no login in the time allowed")]
+    LoginTimeout,
+    #[error("missed heartbeats from the client")]
+    Silent,
+    #[error("a WebSocket message of {size} bytes is larger than the limit of {max}")]
+    TooLarge { size: u64, max: usize },
+}
+
+impl From<Eviction> for Cause {
+    fn from(eviction: Eviction) -> Self {
+        match eviction {
+            Eviction::TakenOver => Self::TakenOver,
+            Eviction::ShuttingDown => Self::ShuttingDown,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Ending {
+    #[error("the client asked to close")]
+    Requested,
+    #[error("the client went away")]
+    Disconnected,
+    /// The session refused what the client sent.
+    #[error("{0}")]
+    Failed(Box<str>),
+    /// The link did: it was not valid WebSocket.
+    #[error("{0}")]
+    Garbled(Box<str>),
+    #[error("a WebSocket text message is not UTF-8")]
+    NotText,
+    #[error(transparent)]
+    Broker(#[from] Cause),
+}
+
+impl Ending {
+    pub(crate) fn log(&self, protocol: &str, address: SocketAddr) {
+        // Written with escapes, since a reason can quote what the client sent.
+        let reason = self.to_string();
+        if matches!(self, Self::Requested | Self::Disconnected | Self::Broker(Cause::ShuttingDown))
+        {
+            tracing::debug!(protocol, %address, ?reason, "connection closed");
+        } else {
+            tracing::info!(protocol, %address, ?reason, "connection closed");
+        }
+    }
+}

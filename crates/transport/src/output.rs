@@ -1,0 +1,115 @@
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use warren_core::{Command, LaneId, Request, UnixMillis};
+
+use crate::ending::Ending;
+
+/// All that a session can cause: bytes for its client, commands for the core, and the end.
+pub struct Output<Token> {
+    pub wire: BytesMut,
+    pub(crate) text_frames: TextFrames,
+    pub(crate) requests: VecDeque<Request<Token>>,
+    pub(crate) now: UnixMillis,
+    pub(crate) heartbeat: Heartbeat,
+    pub(crate) is_paused: bool,
+    pub(crate) ending: Option<Ending>,
+}
+
+/// Where each text frame in the output ends, for a link that sends each as its own message.
+/// `None` on a link that has no messages.
+pub(crate) type TextFrames = Option<Vec<usize>>;
+
+/// What the two ends agreed, to tell a quiet connection from a dead one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Heartbeat {
+    /// How long the broker may go without writing.
+    pub send_after: Option<Duration>,
+    /// How long the client may.
+    pub expect_within: Option<Duration>,
+}
+
+impl<Token> Output<Token> {
+    pub(crate) fn new(has_messages: bool) -> Self {
+        Self {
+            wire: BytesMut::new(),
+            text_frames: has_messages.then(Vec::new),
+            requests: VecDeque::new(),
+            now: UnixMillis::default(),
+            heartbeat: Heartbeat::default(),
+            is_paused: false,
+            ending: None,
+        }
+    }
+
+    /// When the current batch arrived.
+    pub fn now(&self) -> UnixMillis {
+        self.now
+    }
+
+    /// Gives the core a command. A `quiet` one is answered only if it goes wrong.
+    #[inline]
+    pub fn request(&mut self, lane: LaneId, command: Command, token: Token, quiet: bool) {
+        self.requests.push_back(Request { lane, command, token, quiet });
+    }
+
+    #[inline]
+    pub fn ask(&mut self, lane: LaneId, command: Command, token: Token) {
+        self.request(lane, command, token, false);
+    }
+
+    #[inline]
+    pub fn tell(&mut self, lane: LaneId, command: Command, token: Token) {
+        self.request(lane, command, token, true);
+    }
+
+    /// Takes no more input, and gives `token` back when all earlier commands are answered. This is
+    /// how a session ends without losing what its client sent first.
+    pub fn wind_down(&mut self, lane: LaneId, token: Token) {
+        self.ask(lane, Command::Barrier, token);
+        self.pause();
+    }
+
+    /// Holds back input until [`Self::resume`], for when its meaning depends on an answer.
+    pub fn pause(&mut self) {
+        self.is_paused = true;
+    }
+
+    pub fn resume(&mut self) {
+        self.is_paused = false;
+    }
+
+    /// Ends a frame of a text protocol. Over WebSocket it becomes one message, which is a text
+    /// message if the frame is UTF-8.
+    #[inline]
+    pub fn end_text_frame(&mut self) {
+        if let Some(ends) = &mut self.text_frames {
+            ends.push(self.wire.len());
+        }
+    }
+
+    pub fn set_heartbeat(&mut self, heartbeat: Heartbeat) {
+        self.heartbeat = heartbeat;
+    }
+
+    /// Closes the connection, as the client asked. What is on the wire is sent first, but after
+    /// the core has let go of all that the client had.
+    pub fn close(&mut self) {
+        self.end(Ending::Requested);
+    }
+
+    /// Like [`Self::close`], with a reason for the log.
+    pub fn fail(&mut self, reason: impl Display) {
+        self.end(Ending::Failed(reason.to_string().into()));
+    }
+
+    pub(crate) fn end(&mut self, ending: Ending) {
+        self.ending.get_or_insert(ending);
+    }
+
+    pub(crate) fn takes_input(&self) -> bool {
+        !self.is_paused && self.ending.is_none()
+    }
+}

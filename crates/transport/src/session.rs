@@ -1,0 +1,136 @@
+//! The contract between the driver and an adapter.
+
+use std::collections::VecDeque;
+
+use warren_core::{Answer, Delivery, Error, Event, LaneId, Limits, Peer, Request};
+
+use crate::{Cause, Output};
+
+/// The largest frame, packet or WebSocket message that a client may send before it has logged in.
+pub const LOGIN_BYTES_MAX: usize = 64 * 1024;
+
+/// How many bytes of replies a client may leave unread before the broker stops reading from it.
+/// Deliveries do not count: they have their own limit, and a client must be able to finish
+/// writing a large message while one is on its way to it.
+const REPLY_BYTES_MAX: usize = 1024 * 1024;
+
+/// One client's protocol state. It owns no socket and reads no clock: bytes and events come in,
+/// and bytes and commands go to the [`Output`].
+pub trait Session: Send + 'static {
+    /// What the session attaches to a command, to know what to say when it is answered.
+    type Token: Send;
+
+    const PROTOCOL: &'static str;
+    /// See [`Peer::FAILURE_STOPS_LANE`].
+    const FAILURE_STOPS_LANE: bool;
+
+    fn new(limits: Limits) -> Self;
+
+    /// The largest WebSocket message that may carry a body of `message_bytes_max`.
+    fn websocket_bytes_max(message_bytes_max: usize) -> usize {
+        const HEADERS: usize = 256 * 1024;
+        let framing = message_bytes_max / 256;
+        message_bytes_max + framing + HEADERS
+    }
+
+    /// Handles the frame at the start of `input` and returns its length, or 0 if it is not all
+    /// there. In that case the next call gets the same bytes, and more.
+    ///
+    /// Over WebSocket the input ends where a message did.
+    fn handle_frame(&mut self, input: &[u8], out: &mut Output<Self::Token>) -> usize;
+
+    fn handle_answer(
+        &mut self,
+        lane: LaneId,
+        token: Self::Token,
+        result: Result<Answer, Error>,
+        out: &mut Output<Self::Token>,
+    );
+
+    fn handle_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Output<Self::Token>);
+
+    /// A consumer's queue was deleted.
+    fn handle_cancelled(&mut self, lane: LaneId, consumer: &str, out: &mut Output<Self::Token>);
+
+    /// The broker is about to close the connection; the session says so in its protocol.
+    fn handle_closing(&mut self, cause: &Cause, out: &mut Output<Self::Token>);
+
+    /// Nothing has been written for the time that the session's [`Heartbeat`](crate::Heartbeat)
+    /// allows.
+    fn write_heartbeat(&mut self, _out: &mut Output<Self::Token>) {}
+
+    /// No more events are coming for now, so whatever was held back to be merged must be written.
+    fn end_batch(&mut self, _out: &mut Output<Self::Token>) {}
+}
+
+/// A session with its output, as the core sees it.
+pub(crate) struct Adapter<S: Session> {
+    pub(crate) session: S,
+    pub(crate) out: Output<S::Token>,
+    /// How much of the unwritten output is deliveries.
+    pub(crate) delivery_bytes: usize,
+}
+
+impl<S: Session> Adapter<S> {
+    pub(crate) fn new(limits: Limits, out: Output<S::Token>) -> Self {
+        Self { session: S::new(limits), out, delivery_bytes: 0 }
+    }
+
+    /// Returns how many bytes were used.
+    pub(crate) fn handle_bytes(&mut self, input: &[u8]) -> usize {
+        let mut used = 0;
+        while self.out.takes_input() {
+            let length = self.session.handle_frame(&input[used..], &mut self.out);
+            used += length;
+            if length == 0 || used == input.len() {
+                break;
+            }
+        }
+        used
+    }
+
+    pub(crate) fn close_for(&mut self, cause: Cause) {
+        self.session.end_batch(&mut self.out);
+        self.session.handle_closing(&cause, &mut self.out);
+        self.out.end(cause.into());
+    }
+}
+
+impl<S: Session> Peer for Adapter<S> {
+    type Token = S::Token;
+
+    const FAILURE_STOPS_LANE: bool = S::FAILURE_STOPS_LANE;
+
+    fn requests(&mut self) -> &mut VecDeque<Request<S::Token>> {
+        &mut self.out.requests
+    }
+
+    #[inline]
+    fn handle_event(&mut self, event: Event<'_, S::Token>) {
+        let (session, out) = (&mut self.session, &mut self.out);
+        match event {
+            Event::Answer { lane, token, result } => {
+                session.handle_answer(lane, token, result, out)
+            }
+            Event::Delivery(delivery) => {
+                let before = out.wire.len();
+                session.handle_delivery(&delivery, out);
+                self.delivery_bytes += out.wire.len() - before;
+            }
+            Event::Cancelled { lane, consumer } => session.handle_cancelled(lane, consumer, out),
+            Event::Evicted(eviction) => self.close_for(eviction.into()),
+        }
+    }
+
+    fn reserve(&mut self, bytes: usize) {
+        self.out.wire.reserve(bytes);
+    }
+
+    fn is_open(&self) -> bool {
+        self.out.ending.is_none()
+    }
+
+    fn has_room(&self) -> bool {
+        self.out.wire.len() < self.delivery_bytes + REPLY_BYTES_MAX
+    }
+}

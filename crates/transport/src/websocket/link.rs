@@ -1,0 +1,163 @@
+use std::future::poll_fn;
+use std::io;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::{SinkExt, StreamExt};
+use tokio::net::TcpStream;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+
+use super::guard::SizeGuard;
+use crate::ending::Ending;
+use crate::link::{Link, close_gently};
+use crate::output::TextFrames;
+use crate::{Cause, LOGIN_BYTES_MAX};
+
+/// Every connection keeps this buffer. The default, 128 KiB, is too much for idle browsers.
+const READ_BUFFER_BYTES: usize = 8 * 1024;
+/// What a close frame has room for.
+const CLOSE_REASON_BYTES_MAX: usize = 123;
+
+pub(crate) struct WebSocket {
+    stream: WebSocketStream<SizeGuard<TcpStream>>,
+    peeked: Option<Bytes>,
+    /// Taken from the session, and not yet given to the stream.
+    outgoing: std::vec::IntoIter<Message>,
+}
+
+impl WebSocket {
+    /// `early` is what arrived behind the handshake. No protocol allows more than `bytes_max`.
+    pub(super) async fn new(socket: TcpStream, early: Vec<u8>, bytes_max: usize) -> Self {
+        let mut guard = SizeGuard::new(socket, LOGIN_BYTES_MAX);
+        guard.scan(&early);
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BUFFER_BYTES)
+            .max_frame_size(Some(bytes_max))
+            .max_message_size(Some(bytes_max))
+            // Bounds the pongs of a client that does not read. Escapes can make a body six times
+            // as long.
+            .max_write_buffer_size(8 * bytes_max);
+        let stream =
+            WebSocketStream::from_partially_read(guard, early, Role::Server, Some(config)).await;
+        Self { stream, peeked: None, outgoing: Default::default() }
+    }
+
+    /// The first byte that is not white space. Its message is still to be read.
+    pub(super) async fn peek(&mut self) -> Result<u8, Ending> {
+        loop {
+            let message = poll_fn(|cx| self.poll_message(cx)).await?;
+            if let Some(&first) = message.trim_ascii_start().first() {
+                self.peeked = Some(message);
+                return Ok(first);
+            }
+        }
+    }
+
+    fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Ending>> {
+        if let Some(message) = self.peeked.take() {
+            return Poll::Ready(Ok(message));
+        }
+        loop {
+            let ending = match ready!(self.stream.poll_next_unpin(cx)) {
+                Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
+                    return Poll::Ready(Ok(message.into_data()));
+                }
+                Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Frame(_))) => continue,
+                Some(Ok(Message::Close(_))) | None => Ending::Disconnected,
+                Some(Err(error)) => self.ending_for(error),
+            };
+            return Poll::Ready(Err(ending));
+        }
+    }
+
+    fn ending_for(&self, error: Error) -> Ending {
+        match (error, self.stream.get_ref().check()) {
+            (Error::Io(_) | Error::Capacity(_), Err(too_large)) => too_large.into(),
+            (Error::Utf8(_), _) => Ending::NotText,
+            (Error::Io(_) | Error::Protocol(ProtocolError::ResetWithoutClosingHandshake), _) => {
+                Ending::Disconnected
+            }
+            (error, _) => Ending::Garbled(error.to_string().into()),
+        }
+    }
+
+    fn poll_outgoing(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        while self.outgoing.len() > 0 {
+            ready!(self.stream.poll_ready_unpin(cx))?;
+            self.outgoing.next().map(|it| self.stream.start_send_unpin(it)).transpose()?;
+        }
+        self.outgoing = Default::default();
+        self.stream.poll_flush_unpin(cx)
+    }
+}
+
+impl Link for WebSocket {
+    const HAS_MESSAGES: bool = true;
+
+    fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        input: &mut BytesMut,
+    ) -> Poll<Result<usize, Ending>> {
+        self.poll_message(cx).map_ok(|message| {
+            input.extend_from_slice(&message);
+            message.len()
+        })
+    }
+
+    fn poll_write(
+        &mut self,
+        cx: &mut Context<'_>,
+        wire: &mut BytesMut,
+        text_frames: &mut TextFrames,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.poll_outgoing(cx)).map_err(io::Error::other)?;
+            if wire.is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+            let ends = text_frames.as_mut().map(std::mem::take).unwrap_or_default();
+            self.outgoing = into_messages(wire.split().freeze(), &ends).into_iter();
+        }
+    }
+
+    fn allow_messages_of(&mut self, bytes_max: usize) {
+        self.stream.get_mut().bytes_max = bytes_max;
+    }
+
+    async fn close(&mut self, ending: &Ending) {
+        let code = match ending {
+            Ending::Requested | Ending::Disconnected => CloseCode::Normal,
+            Ending::Broker(Cause::ShuttingDown) => CloseCode::Away,
+            Ending::Broker(Cause::TooLarge { .. }) => CloseCode::Size,
+            Ending::Broker(_) | Ending::Failed(_) => CloseCode::Policy,
+            Ending::Garbled(_) => CloseCode::Protocol,
+            Ending::NotText => CloseCode::Invalid,
+        };
+        let mut reason = ending.to_string();
+        reason.truncate(reason.floor_char_boundary(CLOSE_REASON_BYTES_MAX));
+        // This fails if the client closed first; flushing then sends the echo of its frame.
+        self.stream.close(Some(CloseFrame { code, reason: reason.into() })).await.ok();
+        self.stream.flush().await.ok();
+        close_gently(&mut self.stream.get_mut().stream).await;
+    }
+}
+
+/// A message for each text frame, and one for all the bytes of a binary protocol.
+fn into_messages(mut wire: Bytes, text_frame_ends: &[usize]) -> Vec<Message> {
+    let (mut messages, mut start) = (Vec::with_capacity(text_frame_ends.len() + 1), 0);
+    for &end in text_frame_ends {
+        let frame = wire.split_to(end - start);
+        start = end;
+        messages
+            .push(Utf8Bytes::try_from(frame.clone()).map_or(Message::Binary(frame), Message::Text));
+    }
+    if !wire.is_empty() {
+        messages.push(Message::Binary(wire));
+    }
+    messages
+}

@@ -1,0 +1,143 @@
+//! The upgrade to WebSocket, and the choice of the protocol that is spoken over it.
+
+mod guard;
+mod link;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, SEC_WEBSOCKET_PROTOCOL};
+use hyper::upgrade::OnUpgrade;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::time::{timeout, timeout_at};
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use warren_core::Broker;
+
+use self::link::WebSocket;
+use crate::driver::{Arrival, Connection, LINGER_TIME_MAX};
+use crate::ending::Ending;
+use crate::link::Link;
+use crate::{Cause, Gateway, Session};
+
+const PATHS: [&str; 2] = ["/ws", "/mqtt"];
+
+type Running = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// A protocol that a WebSocket listener offers.
+pub struct WebSocketProtocol {
+    subprotocols: &'static [&'static str],
+    first_bytes: &'static [u8],
+    run: fn(WebSocket, Arc<Broker>, Arrival) -> Running,
+    bytes_max: fn(usize) -> usize,
+}
+
+impl WebSocketProtocol {
+    /// It is chosen by one of its `subprotocols` or, if the client offers none, when the client's
+    /// first byte other than white space is among `first_bytes`.
+    pub const fn of<S: Session>(
+        subprotocols: &'static [&'static str],
+        first_bytes: &'static [u8],
+    ) -> Self {
+        Self {
+            subprotocols,
+            first_bytes,
+            run: |link, broker, arrival| {
+                Box::pin(Connection::<S, _>::new(link, broker, arrival).run())
+            },
+            bytes_max: S::websocket_bytes_max,
+        }
+    }
+}
+
+/// Answers the handshake and, if it is in order, starts the connection's task.
+pub(crate) fn upgrade(
+    gateway: &Gateway,
+    protocols: &'static [WebSocketProtocol],
+    mut request: Request<Incoming>,
+    arrival: Arrival,
+) -> Response<String> {
+    if !PATHS.contains(&request.uri().path()) {
+        let text = format!("WebSocket is at {}.", PATHS.join(" and "));
+        return refusal(StatusCode::NOT_FOUND, &text);
+    }
+    let mut response = match create_response_with_body(&request, String::new) {
+        Ok(response) => response,
+        Err(error) => return refusal(StatusCode::BAD_REQUEST, &error.to_string()),
+    };
+
+    let known =
+        || protocols.iter().flat_map(|it| it.subprotocols.iter().map(move |&name| (name, it)));
+    let offered: Vec<_> = (request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter())
+        .flat_map(|header| header.as_bytes().split(|&byte| byte == b','))
+        .map(<[u8]>::trim_ascii)
+        .filter(|name| !name.is_empty())
+        .collect();
+    let chosen = offered.iter().find_map(|&name| known().find(|(it, _)| it.as_bytes() == name));
+    if let Some((name, _)) = chosen {
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name));
+    } else if !offered.is_empty() {
+        let names: Vec<_> = known().map(|(name, _)| name).collect();
+        let text = format!("Offer one of these subprotocols, or none: {}.", names.join(", "));
+        return refusal(StatusCode::BAD_REQUEST, &text);
+    }
+
+    let (upgraded, chosen) = (hyper::upgrade::on(&mut request), chosen.map(|(_, it)| it));
+    let opening = Box::pin(open(gateway.clone(), upgraded, protocols, chosen, arrival));
+    gateway.tasks.spawn(async move {
+        if let Some(running) = opening.await {
+            running.await;
+        }
+    });
+    response
+}
+
+async fn open(
+    gateway: Gateway,
+    upgraded: OnUpgrade,
+    protocols: &'static [WebSocketProtocol],
+    chosen: Option<&'static WebSocketProtocol>,
+    arrival: Arrival,
+) -> Option<Running> {
+    // Taking the socket back frees the buffers of the HTTP connection.
+    let parts = upgraded.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
+    let message_bytes_max = gateway.broker.limits().message_bytes_max;
+    let bytes_max = protocols.iter().map(|it| (it.bytes_max)(message_bytes_max)).max()?;
+    let mut link = WebSocket::new(parts.io.into_inner(), parts.read_buf.into(), bytes_max).await;
+    let protocol = match chosen {
+        Some(protocol) => Ok(protocol),
+        None => recognise(&gateway, &mut link, protocols, arrival).await,
+    };
+    match protocol {
+        Ok(protocol) => Some((protocol.run)(link, gateway.broker, arrival)),
+        Err(ending) => {
+            ending.log("WebSocket", arrival.address);
+            timeout(LINGER_TIME_MAX, link.close(&ending)).await.ok();
+            None
+        }
+    }
+}
+
+async fn recognise(
+    gateway: &Gateway,
+    link: &mut WebSocket,
+    protocols: &'static [WebSocketProtocol],
+    arrival: Arrival,
+) -> Result<&'static WebSocketProtocol, Ending> {
+    let in_time = timeout_at(arrival.login_deadline, link.peek());
+    let peeked = gateway.stopping.run_until_cancelled(in_time).await;
+    let first = peeked.ok_or(Cause::ShuttingDown)?.map_err(|_| Cause::LoginTimeout)??;
+    let unknown = || Ending::Garbled(format!("no protocol starts with byte {first:#04x}").into());
+    protocols.iter().find(|it| it.first_bytes.contains(&first)).ok_or_else(unknown)
+}
+
+fn refusal(status: StatusCode, text: &str) -> Response<String> {
+    let mut response = Response::new(format!("{text}\n"));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    response
+}
