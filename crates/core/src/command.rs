@@ -48,6 +48,8 @@ pub enum Command {
     DeclareQueue(Box<DeclareQueue>),
     /// Answered with `Queue`.
     InspectQueue(Name),
+    /// Asks only whether a queue exists, so it may be another client's.
+    FindQueue(Name),
     /// Answered with `Removed`, the number of messages.
     PurgeQueue(Name),
     /// Answered with `Removed`, the number of messages.

@@ -68,8 +68,12 @@ impl State {
         Ok(describe(&queue))
     }
 
-    pub(super) fn inspect_queue(&self, name: Name) -> Result<Answer, Error> {
-        self.usable_queue(&name).map(|queue| describe(&queue))
+    pub(super) fn inspect_queue(&self, name: &str) -> Result<Answer, Error> {
+        self.usable_queue(name).map(|queue| describe(&queue))
+    }
+
+    pub(super) fn find_queue(&self, name: &str) -> Result<Answer, Error> {
+        self.vhost()?.topology.read().queue(name).map(|_| Answer::Done)
     }
 
     pub(super) fn purge_queue(&mut self, name: &str) -> Result<Done, Error> {

@@ -322,7 +322,8 @@ impl State {
             Command::InspectExchange(name) => self.inspect_exchange(&name)?,
             Command::DeleteExchange { name, if_unused } => self.delete_exchange(name, if_unused)?,
             Command::DeclareQueue(declare) => self.declare_queue(*declare)?,
-            Command::InspectQueue(name) => self.inspect_queue(name)?,
+            Command::InspectQueue(name) => self.inspect_queue(&name)?,
+            Command::FindQueue(name) => self.find_queue(&name)?,
             Command::PurgeQueue(name) => return self.purge_queue(&name),
             Command::DeleteQueue { name, if_unused, if_empty } => {
                 self.delete_queue(&name, if_unused, if_empty)?

@@ -1,0 +1,83 @@
+//! The properties in a content header.
+
+use std::fmt;
+
+use bytes::BufMut;
+
+use super::Parsed;
+use super::field::{Field, ShortBytes};
+use super::table::FieldTable;
+
+/// Each row gives the bit that says whether the property is there.
+macro_rules! properties {
+    ($($bit:literal $name:ident: $type:ty,)*) => {
+        #[derive(Clone, Default, PartialEq)]
+        pub(crate) struct BasicProperties<'a> {
+            $(pub(crate) $name: Option<$type>,)*
+        }
+
+        impl<'a> Field<'a> for BasicProperties<'a> {
+            #[inline]
+            fn parse(input: &'a [u8]) -> Parsed<'a, Self> {
+                let (input, present) = u16::parse(input)?;
+                $(let (input, $name) = parse_if(present >> $bit & 1 == 1, input)?;)*
+                Ok((input, Self { $($name,)* }))
+            }
+
+            fn write(&self, out: &mut impl BufMut) {
+                ($(u16::from(self.$name.is_some()) << $bit)|*).write(out);
+                $(self.$name.inspect(|value| value.write(out));)*
+            }
+        }
+
+        impl fmt::Debug for BasicProperties<'_> {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let mut present = formatter.debug_struct("BasicProperties");
+                $(self.$name.inspect(|value| _ = present.field(stringify!($name), value));)*
+                present.finish()
+            }
+        }
+    };
+}
+
+properties! {
+    15 content_type: ShortBytes<'a>,
+    14 content_encoding: ShortBytes<'a>,
+    13 headers: FieldTable<'a>,
+    12 delivery_mode: u8,
+    11 priority: u8,
+    10 correlation_id: ShortBytes<'a>,
+    9 reply_to: ShortBytes<'a>,
+    8 expiration: ShortBytes<'a>,
+    7 message_id: ShortBytes<'a>,
+    6 timestamp: u64,
+    5 kind: ShortBytes<'a>,
+    4 user_id: ShortBytes<'a>,
+    3 app_id: ShortBytes<'a>,
+    2 cluster_id: ShortBytes<'a>,
+}
+
+pub(crate) const TRANSIENT: u8 = 1;
+pub(crate) const PERSISTENT: u8 = 2;
+
+impl<'a> BasicProperties<'a> {
+    /// `None` unless the bytes are exactly one set of properties.
+    #[inline]
+    pub(crate) fn decode(bytes: &'a [u8]) -> Option<Self> {
+        match Self::parse(bytes) {
+            Ok(([], properties)) => Some(properties),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut bytes = vec![];
+        self.write(&mut bytes);
+        bytes
+    }
+}
+
+#[inline]
+fn parse_if<'a, F: Field<'a>>(is_present: bool, input: &'a [u8]) -> Parsed<'a, Option<F>> {
+    nom::Parser::parse(&mut nom::combinator::cond(is_present, F::parse), input)
+}

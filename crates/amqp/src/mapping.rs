@@ -1,0 +1,109 @@
+//! Between AMQP's properties and the neutral ones, and what is done where a message does not fit.
+
+use std::borrow::Cow;
+
+use warren_core::{Encoding, Message, Name, Properties, Separator, Value, text_or_base64};
+
+use crate::codec::field::{SHORT_STRING_BYTES_MAX, ShortBytes};
+use crate::codec::properties::{BasicProperties, PERSISTENT, TRANSIENT};
+use crate::codec::table::{FieldTable, encode_table, write_entry};
+
+pub(crate) static AMQP: Encoding = Encoding { name: "amqp-0-9-1", decode, encode };
+
+/// Holds the whole of a routing key that had to be cut.
+const FULL_KEY_HEADER: &str = "x-full-routing-key";
+/// Counts the headers that did not fit the consumer's frame size.
+const OMITTED_HEADER: &str = "x-omitted-headers";
+
+pub(crate) fn parse_expiration(expiration: ShortBytes<'_>) -> Option<u64> {
+    str::from_utf8(expiration.0).ok()?.parse().ok()
+}
+
+fn decode(bytes: &[u8], _: &Message) -> Properties {
+    let basic = BasicProperties::decode(bytes).unwrap_or_default();
+    let text = |bytes: Option<ShortBytes<'_>>| bytes.map(|it| Name::from(text_or_base64(it.0)));
+    let mut properties = Properties {
+        content_type: text(basic.content_type),
+        content_encoding: text(basic.content_encoding),
+        headers: basic.headers.unwrap_or_default().decode(),
+        persistent: basic.delivery_mode.map(|mode| mode == PERSISTENT),
+        priority: basic.priority,
+        correlation_id: None,
+        reply_to: text(basic.reply_to),
+        ttl_ms: basic.expiration.and_then(parse_expiration),
+        message_id: text(basic.message_id),
+        timestamp: basic.timestamp,
+        kind: text(basic.kind),
+        user_id: text(basic.user_id),
+        app_id: text(basic.app_id),
+    };
+    basic.correlation_id.inspect(|id| properties.set_correlation(id.0));
+    properties
+}
+
+fn encode(message: &Message) -> Vec<u8> {
+    /// Text that is too long for its property travels as a header.
+    fn short<'a>(
+        text: &'a Option<Name>,
+        header: &str,
+        headers: &mut Vec<u8>,
+    ) -> Option<ShortBytes<'a>> {
+        let text = text.as_deref()?;
+        if text.len() > SHORT_STRING_BYTES_MAX {
+            write_entry(header, &text.into(), headers);
+            return None;
+        }
+        Some(ShortBytes(text.as_bytes()))
+    }
+
+    let properties = message.neutral_properties();
+    let mut headers = encode_table(&properties.headers);
+    if message.subject.text.len() > SHORT_STRING_BYTES_MAX {
+        let key = message.subject.written_with(Separator::Dot);
+        write_entry(FULL_KEY_HEADER, &Value::from(&*key), &mut headers);
+    }
+    let expiration = properties.ttl_ms.map(|ttl| ttl.to_string());
+    BasicProperties {
+        content_type: short(&properties.content_type, "x-content-type", &mut headers),
+        content_encoding: short(&properties.content_encoding, "x-content-encoding", &mut headers),
+        delivery_mode: properties.persistent.map(|it| if it { PERSISTENT } else { TRANSIENT }),
+        priority: properties.priority,
+        correlation_id: short(&properties.correlation_id, "x-correlation-id", &mut headers),
+        reply_to: short(&properties.reply_to, "x-reply-to", &mut headers),
+        expiration: expiration.as_ref().map(|text| ShortBytes(text.as_bytes())),
+        message_id: short(&properties.message_id, "x-message-id", &mut headers),
+        timestamp: properties.timestamp,
+        kind: short(&properties.kind, "x-type", &mut headers),
+        user_id: short(&properties.user_id, "x-user-id", &mut headers),
+        app_id: short(&properties.app_id, "x-app-id", &mut headers),
+        cluster_id: None,
+        headers: (!headers.is_empty()).then_some(FieldTable(&headers)),
+    }
+    .encode()
+}
+
+/// A message's properties in at most `bytes_max`. They cannot be split over frames, and a frame
+/// that is too large costs a client its connection, so the largest headers are left out.
+#[inline]
+pub(crate) fn properties_within(message: &Message, bytes_max: usize) -> Cow<'_, [u8]> {
+    let bytes = message.properties_in(&AMQP);
+    if bytes.len() <= bytes_max { bytes.into() } else { shed_headers(bytes, bytes_max).into() }
+}
+
+#[cold]
+fn shed_headers(bytes: &[u8], bytes_max: usize) -> Vec<u8> {
+    const ROOM_FOR_NOTE: usize = OMITTED_HEADER.len() + 10;
+    let properties = BasicProperties::decode(bytes).unwrap_or_default();
+    let mut entries: Vec<_> =
+        properties.headers.unwrap_or_default().entries().enumerate().collect();
+    entries.sort_by_key(|(_, entry)| entry.len());
+    let (mut size, mut omitted) = (bytes.len() + ROOM_FOR_NOTE, 0);
+    while let Some((_, entry)) = entries.pop_if(|_| size > bytes_max) {
+        size -= entry.len();
+        omitted += 1;
+    }
+    entries.sort_by_key(|&(place, _)| place);
+    let mut headers: Vec<u8> = entries.iter().flat_map(|(_, entry)| *entry).copied().collect();
+    write_entry(OMITTED_HEADER, &Value::Integer(omitted), &mut headers);
+    BasicProperties { headers: Some(FieldTable(&headers)), ..properties }.encode()
+}

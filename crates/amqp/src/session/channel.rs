@@ -1,0 +1,379 @@
+//! A channel's methods, as commands for the core.
+
+use warren_core::{
+    AckMode, Binding, BindingOptions, Command, Consume, DeclareQueue, Destination, ExchangeKind,
+    ExchangeSpec, GeneratedName, LaneId, Name, Outcome, Pattern, QueueName, Selection, Settle,
+    TransactionId,
+};
+
+use super::content::Content;
+use super::reply::{Reply, Token};
+use super::{Handled, Output};
+use crate::codec::method::{Method, MethodId};
+use crate::codec::table::FieldTable;
+use crate::exception::{
+    COMMAND_INVALID, Exception, NOT_FOUND, NOT_IMPLEMENTED, PRECONDITION_FAILED, UNEXPECTED_FRAME,
+};
+
+/// Consuming from this name, and giving it as `reply_to`, stands for a private queue whose own name
+/// starts with it.
+pub(super) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
+
+/// A command, what to say when it is done, and whether the client asked for no reply.
+type Translation = (Command, Reply, bool);
+type Translated = Result<Translation, Box<Exception>>;
+
+pub(super) struct Channel {
+    pub(super) lane: LaneId,
+    state: State,
+    pub(super) mode: Mode,
+    pub(super) content: Content,
+    pub(super) direct_reply: Option<DirectReply>,
+    /// For consumers that start from now on.
+    prefetch: u16,
+    /// What an empty queue name stands for.
+    last_queue: Name,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Open,
+    /// An exception is on its way to the client. Until it closes, what it sends is dropped.
+    Failed,
+    CloseSent,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Plain,
+    Confirming { published: u64 },
+    Transactional,
+}
+
+pub(super) struct DirectReply {
+    pub(super) queue: Name,
+    consumer: Name,
+}
+
+impl Channel {
+    pub(super) fn new(number: u16) -> Self {
+        Self {
+            lane: LaneId(number),
+            state: State::Open,
+            mode: Mode::Plain,
+            content: Content::None,
+            direct_reply: None,
+            prefetch: 0,
+            last_queue: Name::default(),
+        }
+    }
+
+    pub(super) fn is_listening(&self) -> bool {
+        self.state == State::Open
+    }
+
+    pub(super) fn is_close_sent(&self) -> bool {
+        self.state == State::CloseSent
+    }
+
+    pub(super) fn stop_listening(&mut self) {
+        (self.state, self.content) = (State::Failed, Content::None);
+    }
+
+    pub(super) fn note_close_sent(&mut self) {
+        (self.state, self.content) = (State::CloseSent, Content::None);
+    }
+
+    pub(super) fn transaction(&self) -> Option<TransactionId> {
+        (self.mode == Mode::Transactional).then(TransactionId::default)
+    }
+
+    #[inline]
+    pub(super) fn handle_method(&mut self, method: Method<'_>, out: &mut Output) -> Handled {
+        let cause = method.id();
+        let (command, reply, quiet) = match method {
+            Method::ChannelClose { .. } => {
+                // The number is free for another channel only once this is answered.
+                out.pause();
+                (Command::CloseLane, Reply::ChannelClosed, false)
+            }
+            _ if !self.is_listening() => return Ok(()),
+            _ if !matches!(self.content, Content::None) => {
+                return Err(UNEXPECTED_FRAME.because("expected content, got a method"));
+            }
+            Method::BasicPublish { immediate: true, .. } => {
+                return Err(NOT_IMPLEMENTED.because("immediate=true"));
+            }
+            Method::BasicPublish { exchange, key, mandatory, .. } => {
+                self.content = Content::announced(exchange, key, mandatory);
+                return Ok(());
+            }
+            Method::BasicAck { tag, multiple } => self.settle(tag, multiple, Outcome::Accept),
+            Method::BasicReject { tag, requeue } => {
+                self.settle(tag, false, Outcome::refusal(requeue))
+            }
+            Method::BasicNack { tag, multiple, requeue } => {
+                self.settle(tag, multiple, Outcome::refusal(requeue))
+            }
+            _ => match cause {
+                MethodId(40, _) => translate_exchange_method(method)?,
+                MethodId(50, _) => self.translate_queue_method(method)?,
+                MethodId(60, _) => self.translate_basic_method(method, out)?,
+                _ => self.translate_mode_method(method)?,
+            },
+        };
+        out.request(self.lane, command, Token { cause, reply }, quiet);
+        Ok(())
+    }
+
+    #[inline]
+    fn settle(&self, tag: u64, multiple: bool, outcome: Outcome) -> Translation {
+        let deliveries = match (tag, multiple) {
+            (_, false) => Selection::One(tag),
+            (0, true) => Selection::All,
+            (_, true) => Selection::UpTo(tag),
+        };
+        let settle = Settle { deliveries, outcome, transaction: self.transaction() };
+        (Command::Settle(settle), Reply::Nothing, true)
+    }
+
+    fn translate_queue_method(&mut self, method: Method<'_>) -> Translated {
+        Ok(match method {
+            Method::QueueDeclare { queue, no_wait, .. } if queue.starts_with(DIRECT_REPLY_TO) => {
+                // A server declares a reply address to learn whether its requester is still there.
+                let is_address = queue != DIRECT_REPLY_TO;
+                let command =
+                    if is_address { Command::FindQueue(queue.into()) } else { Command::Barrier };
+                (command, Reply::RequesterFound(queue.into()), no_wait)
+            }
+            Method::QueueDeclare { queue, passive: true, no_wait, .. } => {
+                self.last_queue = self.queue_name(queue)?;
+                (Command::InspectQueue(self.last_queue.clone()), Reply::QueueDeclared, no_wait)
+            }
+            Method::QueueDeclare {
+                queue,
+                durable,
+                exclusive,
+                auto_delete,
+                no_wait,
+                arguments,
+                ..
+            } => {
+                let name = match queue {
+                    "" => QueueName::Generated(GeneratedName::for_queue()),
+                    _ => QueueName::Chosen(queue.into()),
+                };
+                self.last_queue = name.name();
+                let arguments = arguments.decode();
+                let declare = DeclareQueue { name, durable, exclusive, auto_delete, arguments };
+                (Command::DeclareQueue(Box::new(declare)), Reply::QueueDeclared, no_wait)
+            }
+            Method::QueueBind { queue, exchange, key, no_wait, arguments, .. } => {
+                let binding = self.queue_binding(queue, exchange, key, arguments)?;
+                let bind = Command::Bind(binding, BindingOptions::default());
+                (bind, Reply::With(&Method::QueueBindOk {}), no_wait)
+            }
+            Method::QueueUnbind { queue, exchange, key, arguments, .. } => {
+                let binding = self.queue_binding(queue, exchange, key, arguments)?;
+                (Command::Unbind(binding), Reply::With(&Method::QueueUnbindOk {}), false)
+            }
+            Method::QueuePurge { queue, no_wait, .. } => {
+                (Command::PurgeQueue(self.queue_name(queue)?), Reply::QueuePurged, no_wait)
+            }
+            Method::QueueDelete { queue, if_unused, if_empty, no_wait, .. } => {
+                let name = self.queue_name(queue)?;
+                (Command::DeleteQueue { name, if_unused, if_empty }, Reply::QueueDeleted, no_wait)
+            }
+            _ => return Err(not_for_a_broker()),
+        })
+    }
+
+    fn translate_basic_method(&mut self, method: Method<'_>, out: &mut Output) -> Translated {
+        let qos_ok = Reply::With(&Method::BasicQosOk {});
+        Ok(match method {
+            Method::BasicQos { prefetch_size: size @ 1.., .. } => {
+                return Err(NOT_IMPLEMENTED.because(format!("prefetch_size!=0 ({size})")));
+            }
+            Method::BasicQos { prefetch_count, global: true, .. } => {
+                (Command::SharePrefetch(prefetch_count.into()), qos_ok, false)
+            }
+            Method::BasicQos { prefetch_count, global: false, .. } => {
+                self.prefetch = prefetch_count;
+                (Command::Barrier, qos_ok, false)
+            }
+            Method::BasicConsume { queue, consumer, no_ack, exclusive, no_wait, .. } => {
+                let label = match consumer {
+                    "" => GeneratedName::with_prefix("amq.ctag-").name(),
+                    _ => consumer.into(),
+                };
+                let queue = match queue {
+                    DIRECT_REPLY_TO => self.declare_reply_queue(&label, no_ack, out)?,
+                    _ => self.queue_name(queue)?,
+                };
+                let acks = if no_ack { AckMode::Never } else { AckMode::Always };
+                let (prefetch, reply) = (self.prefetch.into(), Reply::Consuming(label.clone()));
+                let consume = Consume { queue, label, acks, prefetch, exclusive };
+                (Command::Consume(Box::new(consume)), reply, no_wait)
+            }
+            Method::BasicCancel { consumer, no_wait } => {
+                self.direct_reply.take_if(|reply| reply.consumer == consumer);
+                (Command::Cancel(consumer.into()), Reply::Cancelled(consumer.into()), no_wait)
+            }
+            // Some clients answer the broker's cancel notice, although it asks them not to.
+            Method::BasicCancelOk { .. } => (Command::Barrier, Reply::Nothing, true),
+            Method::BasicGet { queue, no_ack, .. } => {
+                let fetch = Command::Fetch { queue: self.queue_name(queue)?, needs_ack: !no_ack };
+                (fetch, Reply::Fetched, false)
+            }
+            Method::BasicRecover { requeue } | Method::BasicRecoverAsync { requeue } => {
+                if !requeue {
+                    return Err(NOT_IMPLEMENTED.because("requeue=false"));
+                }
+                let (deliveries, outcome) = (Selection::All, Outcome::Requeue);
+                let settle = Command::Settle(Settle { deliveries, outcome, transaction: None });
+                let is_async = matches!(method, Method::BasicRecoverAsync { .. });
+                (settle, Reply::With(&Method::BasicRecoverOk {}), is_async)
+            }
+            _ => return Err(not_for_a_broker()),
+        })
+    }
+
+    fn translate_mode_method(&mut self, method: Method<'_>) -> Translated {
+        let refuse = |detail| Err(PRECONDITION_FAILED.because(detail));
+        let (command, reply): (_, &Method<'_>) = match (&method, self.mode) {
+            (Method::ConfirmSelect { .. }, Mode::Transactional) => {
+                return refuse("cannot switch from tx to confirm mode");
+            }
+            (&Method::ConfirmSelect { no_wait }, mode) => {
+                if mode == Mode::Plain {
+                    self.mode = Mode::Confirming { published: 0 };
+                }
+                return Ok((Command::Barrier, Reply::With(&Method::ConfirmSelectOk {}), no_wait));
+            }
+            (Method::TxSelect {}, Mode::Confirming { .. }) => {
+                return refuse("cannot switch from confirm to tx mode");
+            }
+            (Method::TxSelect {}, _) => {
+                self.mode = Mode::Transactional;
+                (Command::Barrier, &Method::TxSelectOk {})
+            }
+            (Method::TxCommit {}, Mode::Transactional) => {
+                return Ok((Command::Commit(TransactionId::default()), Reply::Committed, false));
+            }
+            (Method::TxRollback {}, Mode::Transactional) => {
+                (Command::Rollback(TransactionId::default()), &Method::TxRollbackOk {})
+            }
+            (Method::TxCommit {} | Method::TxRollback {}, _) => {
+                return refuse("channel is not transactional");
+            }
+            (Method::ChannelFlow { active: true }, _) => {
+                (Command::Barrier, &Method::ChannelFlowOk { active: true })
+            }
+            (Method::ChannelFlow { active: false }, _) => {
+                return Err(NOT_IMPLEMENTED.because("active=false"));
+            }
+            (Method::AccessRequest { .. }, _) => {
+                (Command::Barrier, &Method::AccessRequestOk { ticket: 1 })
+            }
+            _ => return Err(not_for_a_broker()),
+        };
+        Ok((command, Reply::With(reply), false))
+    }
+
+    fn declare_reply_queue(
+        &mut self,
+        consumer: &Name,
+        no_ack: bool,
+        out: &mut Output,
+    ) -> Result<Name, Box<Exception>> {
+        if !no_ack {
+            return Err(PRECONDITION_FAILED.because("reply consumer cannot acknowledge"));
+        }
+        if self.direct_reply.is_some() {
+            return Err(PRECONDITION_FAILED.because("reply consumer already set"));
+        }
+        let name = GeneratedName::with_prefix(&format!("{DIRECT_REPLY_TO}."));
+        let queue = name.name();
+        self.direct_reply = Some(DirectReply { queue: queue.clone(), consumer: consumer.clone() });
+        let declare = Box::new(DeclareQueue::private(QueueName::Generated(name)));
+        out.tell(self.lane, Command::DeclareQueue(declare), Reply::Nothing.into());
+        Ok(queue)
+    }
+
+    fn queue_name(&self, name: &str) -> Result<Name, Box<Exception>> {
+        match name {
+            "" if self.last_queue.is_empty() => {
+                Err(NOT_FOUND.because("no previously declared queue"))
+            }
+            "" => Ok(self.last_queue.clone()),
+            _ => Ok(name.into()),
+        }
+    }
+
+    /// If both the queue and the key are left out, both are the last queue's name.
+    fn queue_binding(
+        &self,
+        queue: &str,
+        exchange: &str,
+        key: &str,
+        arguments: FieldTable<'_>,
+    ) -> Result<Box<Binding>, Box<Exception>> {
+        let key = if queue.is_empty() && key.is_empty() { &self.last_queue } else { key };
+        Ok(binding(exchange, Destination::Queue(self.queue_name(queue)?), key, arguments))
+    }
+}
+
+fn translate_exchange_method(method: Method<'_>) -> Translated {
+    let (command, reply, no_wait): (_, &Method<'_>, _) = match method {
+        Method::ExchangeDeclare { exchange, passive: true, no_wait, .. } => {
+            (Command::InspectExchange(exchange.into()), &Method::ExchangeDeclareOk {}, no_wait)
+        }
+        Method::ExchangeDeclare {
+            exchange,
+            kind,
+            durable,
+            auto_delete,
+            internal,
+            no_wait,
+            arguments,
+            ..
+        } => {
+            let unknown = || PRECONDITION_FAILED.because(format!("unknown exchange type '{kind}'"));
+            let kind = ExchangeKind::from_name(kind).ok_or_else(unknown)?;
+            let (name, arguments) = (exchange.into(), arguments.decode());
+            let spec = ExchangeSpec { name, kind, durable, auto_delete, internal, arguments };
+            (Command::DeclareExchange(Box::new(spec)), &Method::ExchangeDeclareOk {}, no_wait)
+        }
+        Method::ExchangeDelete { exchange, if_unused, no_wait, .. } => {
+            let delete = Command::DeleteExchange { name: exchange.into(), if_unused };
+            (delete, &Method::ExchangeDeleteOk {}, no_wait)
+        }
+        Method::ExchangeBind { destination, source, key, no_wait, arguments, .. } => {
+            let binding =
+                binding(source, Destination::Exchange(destination.into()), key, arguments);
+            (Command::Bind(binding, BindingOptions::default()), &Method::ExchangeBindOk {}, no_wait)
+        }
+        Method::ExchangeUnbind { destination, source, key, no_wait, arguments, .. } => {
+            let binding =
+                binding(source, Destination::Exchange(destination.into()), key, arguments);
+            (Command::Unbind(binding), &Method::ExchangeUnbindOk {}, no_wait)
+        }
+        _ => return Err(not_for_a_broker()),
+    };
+    Ok((command, Reply::With(reply), no_wait))
+}
+
+fn binding(
+    source: &str,
+    destination: Destination,
+    key: &str,
+    arguments: FieldTable<'_>,
+) -> Box<Binding> {
+    Box::new(
+        Binding::new(source, destination, Pattern::dotted(key)).with_arguments(&arguments.decode()),
+    )
+}
+
+fn not_for_a_broker() -> Box<Exception> {
+    COMMAND_INVALID.because("a client cannot send this method on a channel")
+}

@@ -1,0 +1,156 @@
+//! Puts a published message together from its method, header and body frames.
+
+use std::mem;
+
+use warren_core::{Command, Limits, Message, MessageProperties, Name, Publish, Subject};
+
+use super::channel::{Channel, DIRECT_REPLY_TO, Mode};
+use super::reply::{Reply, Token};
+use super::{Handled, Output};
+use crate::codec::field::ShortBytes;
+use crate::codec::frame::FrameError;
+use crate::codec::method::MethodId;
+use crate::codec::properties::{BasicProperties, PERSISTENT};
+use crate::exception::{Exception, FRAME_ERROR, PRECONDITION_FAILED, UNEXPECTED_FRAME, bad_frame};
+use crate::mapping::{AMQP, parse_expiration};
+
+const BASIC_PUBLISH: MethodId = MethodId(60, 40);
+
+/// How much of a message has arrived.
+pub(super) enum Content {
+    None,
+    Method(Address),
+    Header(Address, Header, Vec<u8>),
+}
+
+pub(super) struct Address {
+    exchange: Name,
+    key: Name,
+    mandatory: bool,
+}
+
+pub(super) struct Header {
+    properties: MessageProperties,
+    persistent: bool,
+    claimed_user: Option<Box<str>>,
+    body_bytes: usize,
+}
+
+impl Content {
+    #[inline]
+    pub(super) fn announced(exchange: &str, key: &str, mandatory: bool) -> Self {
+        Self::Method(Address { exchange: exchange.into(), key: key.into(), mandatory })
+    }
+}
+
+impl Channel {
+    #[inline]
+    pub(super) fn handle_header(
+        &mut self,
+        body_bytes: u64,
+        properties: &[u8],
+        limits: &Limits,
+        out: &mut Output,
+    ) -> Handled {
+        match mem::replace(&mut self.content, Content::None) {
+            Content::Method(address) => {
+                let header = self.read_header(body_bytes, properties, limits);
+                let header = header.map_err(|exception| exception.caused_by(BASIC_PUBLISH))?;
+                self.continue_with(address, header, vec![], out);
+                Ok(())
+            }
+            _ => self.refuse_content("content header"),
+        }
+    }
+
+    #[inline]
+    pub(super) fn handle_body(&mut self, bytes: &[u8], out: &mut Output) -> Handled {
+        match mem::replace(&mut self.content, Content::None) {
+            Content::Header(address, header, mut body) => {
+                let missing = header.body_bytes - body.len();
+                if bytes.len() > missing {
+                    return Err(FRAME_ERROR.because("the body is longer than its header said"));
+                }
+                if bytes.len() > body.capacity() - body.len() {
+                    // Memory follows the bytes that arrive, not the size that was declared.
+                    body.reserve_exact(bytes.len().max(body.len()).min(missing));
+                }
+                body.extend_from_slice(bytes);
+                self.continue_with(address, header, body, out);
+                Ok(())
+            }
+            // Some clients follow the header of an empty body with an empty frame.
+            Content::None if bytes.is_empty() => Ok(()),
+            _ => self.refuse_content("content body"),
+        }
+    }
+
+    fn refuse_content(&self, what: &str) -> Handled {
+        if self.is_listening() {
+            return Err(UNEXPECTED_FRAME.because(format!("{what} out of place")));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read_header(
+        &self,
+        body_bytes: u64,
+        bytes: &[u8],
+        limits: &Limits,
+    ) -> Result<Header, Box<Exception>> {
+        limits.check_message_size(body_bytes)?;
+        let basic =
+            BasicProperties::decode(bytes).ok_or_else(|| bad_frame(FrameError::BadHeader, 0))?;
+        if let Some(expiration) = basic.expiration
+            && parse_expiration(expiration).is_none()
+        {
+            let detail = format!("invalid expiration '{}'", expiration.0.escape_ascii());
+            return Err(PRECONDITION_FAILED.because(detail));
+        }
+        let properties = if basic.reply_to == Some(ShortBytes(DIRECT_REPLY_TO.as_bytes())) {
+            let missing = || PRECONDITION_FAILED.because("fast reply consumer does not exist");
+            let queue = &self.direct_reply.as_ref().ok_or_else(missing)?.queue;
+            let reply_to = Some(ShortBytes(queue.as_bytes()));
+            MessageProperties::new(&AMQP, &BasicProperties { reply_to, ..basic }.encode())
+        } else {
+            MessageProperties::new(&AMQP, bytes)
+        };
+        Ok(Header {
+            properties,
+            persistent: basic.delivery_mode == Some(PERSISTENT),
+            claimed_user: basic.user_id.map(|user| String::from_utf8_lossy(user.0).into()),
+            body_bytes: body_bytes as usize,
+        })
+    }
+
+    #[inline]
+    fn continue_with(&mut self, address: Address, header: Header, body: Vec<u8>, out: &mut Output) {
+        if body.len() < header.body_bytes {
+            self.content = Content::Header(address, header, body);
+            return;
+        }
+        let publish = Publish {
+            mandatory: address.mandatory,
+            claimed_user: header.claimed_user,
+            transaction: self.transaction(),
+            ..Publish::new(Message {
+                exchange: address.exchange,
+                subject: Subject::dotted(address.key),
+                properties: header.properties,
+                body: body.into(),
+                persistent: header.persistent,
+                arrived: out.now(),
+            })
+        };
+        let confirm = match &mut self.mode {
+            Mode::Confirming { published } => {
+                *published += 1;
+                Some(*published)
+            }
+            Mode::Plain | Mode::Transactional => None,
+        };
+        let token = Token { cause: BASIC_PUBLISH, reply: Reply::Published { confirm } };
+        out.request(self.lane, Command::Publish(publish), token, confirm.is_none());
+    }
+}

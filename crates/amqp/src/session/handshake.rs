@@ -1,0 +1,174 @@
+//! The methods of channel 0: login, tuning, the vhost and closing.
+
+use std::time::Duration;
+
+use warren_core::{Command, Credentials, LaneId, Name, Table, Value};
+use warren_transport::Heartbeat;
+
+use super::reply::{Reply, Token};
+use super::{AmqpSession, CONNECTION, Handled, Output};
+use crate::codec::field::LongBytes;
+use crate::codec::frame::{PROTOCOL_HEADER, write_method};
+use crate::codec::method::Method;
+use crate::codec::table::{FieldTable, encode_table};
+use crate::exception::{COMMAND_INVALID, Exception, NOT_ALLOWED, SYNTAX_ERROR};
+
+/// What clients of version 0-9 send. They speak a subset of 0-9-1.
+const OLDER_PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x01\x01\0\x09";
+
+const CHANNEL_MAX: u16 = 2047;
+const FRAME_MIN: u32 = 4096;
+const FRAME_MAX: u32 = 128 * 1024;
+const HEARTBEAT_SECONDS: u16 = 60;
+
+const CAPABILITIES: [&str; 7] = [
+    "authentication_failure_close",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "direct_reply_to",
+    "exchange_exchange_bindings",
+    "per_consumer_qos",
+    "publisher_confirms",
+];
+
+/// What the connection expects next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stage {
+    ProtocolHeader,
+    StartOk,
+    TuneOk,
+    VhostChoice,
+    Open,
+}
+
+impl AmqpSession {
+    pub(super) fn handle_protocol_header(&mut self, input: &[u8], out: &mut Output) -> usize {
+        let header = &input[..input.len().min(PROTOCOL_HEADER.len())];
+        if !PROTOCOL_HEADER.starts_with(header) && !OLDER_PROTOCOL_HEADER.starts_with(header) {
+            // The specification's answer to any other protocol is the header of this one.
+            out.wire.extend_from_slice(PROTOCOL_HEADER);
+            out.fail(format!("not AMQP 0-9-1: it starts with \"{}\"", header.escape_ascii()));
+            return header.len();
+        }
+        if header.len() < PROTOCOL_HEADER.len() {
+            return 0;
+        }
+        let start = Method::ConnectionStart {
+            major: 0,
+            minor: 9,
+            properties: FieldTable(&server_properties()),
+            mechanisms: LongBytes(b"PLAIN AMQPLAIN"),
+            locales: LongBytes(b"en_US"),
+        };
+        write_method(CONNECTION, &start, &mut out.wire);
+        self.stage = Stage::StartOk;
+        header.len()
+    }
+
+    pub(super) fn handle_connection_method(
+        &mut self,
+        method: Method<'_>,
+        out: &mut Output,
+    ) -> Handled {
+        let (lane, cause) = (LaneId(CONNECTION), method.id());
+        let (command, reply) = match (self.stage, method) {
+            (Stage::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
+                self.takes_cancel_notices = has_capability(properties, "consumer_cancel_notify");
+                self.stage = Stage::TuneOk;
+                let tune = &Method::ConnectionTune {
+                    channel_max: CHANNEL_MAX,
+                    frame_max: FRAME_MAX,
+                    heartbeat: HEARTBEAT_SECONDS,
+                };
+                let credentials = Box::new(read_credentials(mechanism, response.0)?);
+                (Command::LogIn(Some(credentials)), Reply::Resume(tune))
+            }
+            (Stage::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+                return self.tune(channel_max, frame_max, heartbeat, out);
+            }
+            (Stage::VhostChoice, Method::ConnectionOpen { vhost, .. }) => {
+                self.stage = Stage::Open;
+                let open_ok = &Method::ConnectionOpenOk { reserved: "" };
+                (Command::Enter(vhost.into()), Reply::Resume(open_ok))
+            }
+            (Stage::Open, Method::ConnectionUpdateSecret { .. }) => {
+                // A password, once checked, does not run out, so there is nothing to renew.
+                (Command::Barrier, Reply::Resume(&Method::ConnectionUpdateSecretOk {}))
+            }
+            (_, Method::ConnectionClose { .. }) => (Command::Barrier, Reply::ConnectionClosed),
+            _ => return Err(COMMAND_INVALID.because("unexpected method on channel 0")),
+        };
+        out.ask(lane, command, Token { cause, reply });
+        out.pause();
+        Ok(())
+    }
+
+    /// A limit of zero leaves the choice to the broker.
+    fn tune(
+        &mut self,
+        channel_max: u16,
+        frame_max: u32,
+        heartbeat: u16,
+        out: &mut Output,
+    ) -> Handled {
+        let frame_max = if frame_max == 0 { FRAME_MAX } else { frame_max };
+        if !(FRAME_MIN..=FRAME_MAX).contains(&frame_max) {
+            let detail = format!("frame_max {frame_max} is not from {FRAME_MIN} to {FRAME_MAX}");
+            return Err(NOT_ALLOWED.because(detail));
+        }
+        if channel_max > CHANNEL_MAX {
+            let detail = format!("channel_max {channel_max} is higher than {CHANNEL_MAX}");
+            return Err(NOT_ALLOWED.because(detail));
+        }
+        self.frame_max = frame_max as usize;
+        self.channel_max = if channel_max == 0 { CHANNEL_MAX } else { channel_max };
+        self.stage = Stage::VhostChoice;
+        let interval = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
+        out.set_heartbeat(Heartbeat {
+            send_after: interval.map(|interval| interval / 2),
+            // Two beats may be missed, and the next may be a little late.
+            expect_within: interval.map(|interval| interval * 5 / 2),
+        });
+        Ok(())
+    }
+}
+
+fn server_properties() -> Vec<u8> {
+    let capabilities = CAPABILITIES.into_iter().map(|name| (name, Value::Bool(true))).collect();
+    encode_table(&Table::from_iter([
+        ("capabilities", Value::Table(capabilities)),
+        ("platform", "Rust".into()),
+        ("product", "Warren".into()),
+        ("version", env!("CARGO_PKG_VERSION").into()),
+    ]))
+}
+
+fn has_capability(properties: FieldTable<'_>, name: &str) -> bool {
+    matches!(
+        properties.decode().get("capabilities"),
+        Some(Value::Table(capabilities)) if capabilities.get(name) == Some(&Value::Bool(true))
+    )
+}
+
+fn read_credentials(mechanism: &str, response: &[u8]) -> Result<Credentials, Box<Exception>> {
+    let credentials = match mechanism {
+        // The identity to act as, the user and the password (RFC 4616).
+        "PLAIN" => match response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..] {
+            [_, user, password] => Some((Name::from_utf8_lossy(user), password.to_vec())),
+            _ => None,
+        },
+        "AMQPLAIN" => {
+            FieldTable::from_entries(response).map(FieldTable::decode).and_then(|table| {
+                let (user, password) =
+                    (table.get("LOGIN")?.to_text(), table.get("PASSWORD")?.to_text());
+                Some((user.into(), password.as_bytes().to_vec()))
+            })
+        }
+        _ => {
+            let detail = format!("unknown authentication mechanism '{mechanism}'");
+            return Err(COMMAND_INVALID.because(detail));
+        }
+    };
+    let malformed = || SYNTAX_ERROR.because(format!("malformed {mechanism} response"));
+    credentials.map(|(user, password)| Credentials { user, password }).ok_or_else(malformed)
+}
