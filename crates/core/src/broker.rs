@@ -35,7 +35,7 @@ impl Limits {
     }
 }
 
-/// What all clients share. It starts with the default vhost and the guest.
+/// What all clients share. It starts with the default vhost, and no user.
 pub struct Broker {
     limits: Limits,
     pub(crate) definitions: Arc<dyn DefinitionStore>,
@@ -64,7 +64,7 @@ impl Broker {
             definitions,
             log,
             vhosts: RwLock::new(HashMap::from_iter([vhost])),
-            users: RwLock::new(HashMap::from_iter([(GUEST.into(), User::guest())])),
+            users: RwLock::default(),
             clients: Mutex::default(),
             last_id: AtomicU64::new(0),
         })

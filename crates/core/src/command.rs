@@ -12,7 +12,7 @@ pub struct LaneId(pub u16);
 
 /// Names a transaction within its lane. A transaction exists from its first use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct TransactionId(pub u32);
+pub struct TransactionId(pub u64);
 
 /// A client's commands run in order and are answered in order.
 #[derive(Debug)]
@@ -30,8 +30,12 @@ pub struct Request<Token> {
 pub enum Command {
     /// Without credentials, a client counts as the guest.
     LogIn(Option<Box<Credentials>>),
-    /// Chooses the vhost in which all later commands run.
-    Enter(Name),
+    /// Chooses the vhost in which all later commands run. With `or_default`, a name that is no
+    /// vhost's means the default one.
+    Enter {
+        vhost: Name,
+        or_default: bool,
+    },
     /// Takes a name that only one client in the vhost can have. Whoever has it is evicted, and
     /// is gone, with all that it owned, by the time of the answer.
     Claim(Name),
@@ -186,6 +190,8 @@ pub enum Selection {
     One(u64),
     /// This one and all before it.
     UpTo(u64),
+    /// This one and all before it that went to the same consumer.
+    ConsumerUpTo(u64),
     All,
 }
 

@@ -17,7 +17,7 @@ pub struct User {
 
 impl User {
     /// The built-in user. Everybody knows its password, so it is of no use from elsewhere.
-    pub(crate) fn guest() -> Self {
+    pub fn guest() -> Self {
         Self { name: GUEST.into(), password: PasswordHash::of(GUEST.as_bytes()), local_only: true }
     }
 }

@@ -31,6 +31,17 @@ pub struct Heartbeat {
     pub expect_within: Option<Duration>,
 }
 
+impl Heartbeat {
+    /// For ends that have each promised a sign of life in every interval. The broker's is always
+    /// in good time, while the client may miss two.
+    pub fn every(broker_interval: Option<Duration>, client_interval: Option<Duration>) -> Self {
+        Self {
+            send_after: broker_interval.map(|interval| interval / 2),
+            expect_within: client_interval.map(|interval| interval * 5 / 2),
+        }
+    }
+}
+
 impl<Token> Output<Token> {
     pub(crate) fn new(has_messages: bool) -> Self {
         Self {

@@ -89,7 +89,7 @@ impl AmqpSession {
             (Stage::VhostChoice, Method::ConnectionOpen { vhost, .. }) => {
                 self.stage = Stage::Open;
                 let open_ok = &Method::ConnectionOpenOk { reserved: "" };
-                (Command::Enter(vhost.into()), Reply::Resume(open_ok))
+                (Command::Enter { vhost: vhost.into(), or_default: false }, Reply::Resume(open_ok))
             }
             (Stage::Open, Method::ConnectionUpdateSecret { .. }) => {
                 // A password, once checked, does not run out, so there is nothing to renew.
@@ -124,11 +124,7 @@ impl AmqpSession {
         self.channel_max = if channel_max == 0 { CHANNEL_MAX } else { channel_max };
         self.stage = Stage::VhostChoice;
         let interval = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
-        out.set_heartbeat(Heartbeat {
-            send_after: interval.map(|interval| interval / 2),
-            // Two beats may be missed, and the next may be a little late.
-            expect_within: interval.map(|interval| interval * 5 / 2),
-        });
+        out.set_heartbeat(Heartbeat::every(interval, interval));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::mailbox::ConsumerKey;
 use crate::queue::{Entry, Queue, SharedPrefetch, Slot};
-use crate::{Error, LaneId, Marks, Message, Name, Outcome, Selection, TransactionId};
+use crate::{LaneId, Marks, Message, Name, Outcome, TransactionId};
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -29,28 +29,6 @@ impl Lane {
     }
 }
 
-/// Removes the selected deliveries, and passes them on in the order of their tags.
-#[inline]
-pub(super) fn take_selected(
-    unsettled: &mut BTreeMap<u64, Unsettled>,
-    selection: Selection,
-    mut taken: impl FnMut(u64, Unsettled),
-) -> Result<(), Error> {
-    let last = match selection {
-        Selection::One(tag) => {
-            taken(tag, unsettled.remove(&tag).ok_or(Error::UnknownTag(tag))?);
-            return Ok(());
-        }
-        Selection::UpTo(tag) if !unsettled.contains_key(&tag) => {
-            return Err(Error::UnknownTag(tag));
-        }
-        Selection::UpTo(tag) => tag,
-        Selection::All => u64::MAX,
-    };
-    unsettled.extract_if(..=last, |_, _| true).for_each(|(tag, delivery)| taken(tag, delivery));
-    Ok(())
-}
-
 pub(super) struct Unsettled {
     pub(super) subscription: ConsumerKey,
     pub(super) entry: Entry,
@@ -67,6 +45,8 @@ pub(super) struct Subscription {
     /// The credit that its deliveries use; a fetch uses none.
     pub(super) shared_prefetch: Option<Arc<SharedPrefetch>>,
     pub(super) unsettled: u32,
+    /// None of its unsettled deliveries has a lower tag, so a search for them can start here.
+    pub(super) lowest_tag: u64,
     /// Settled, but the queue has not been told yet.
     pub(super) settled: u32,
     /// To be given back when the queue is told.
@@ -82,6 +62,7 @@ impl Subscription {
             slot: None,
             shared_prefetch: None,
             unsettled: 0,
+            lowest_tag: 0,
             settled: 0,
             returning: vec![],
         }

@@ -24,7 +24,8 @@ use crate::queue::Queue;
 use crate::storage::Sequence;
 use crate::vhost::Vhost;
 use crate::{
-    Answer, Broker, ClientId, Command, Error, Event, LaneId, Message, Name, Request, Verdict,
+    Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, Request,
+    Verdict,
 };
 
 /// The work after which a client lets go of its thread and of the vhost's read lock, counted in
@@ -315,7 +316,7 @@ impl State {
                 self.user = Some(self.broker.authenticate(credentials.as_deref(), self.is_local)?);
                 Answer::Done
             }
-            Command::Enter(vhost) => self.enter(&vhost)?,
+            Command::Enter { vhost, or_default } => self.enter(&vhost, or_default)?,
             Command::Claim(name) => self.claim(name)?,
             Command::SetWill(will) => self.set_will(will)?,
             Command::DeclareExchange(spec) => self.declare_exchange(*spec)?,
@@ -347,12 +348,15 @@ impl State {
         Ok(answer.into())
     }
 
-    fn enter(&mut self, vhost: &str) -> Result<Answer, Error> {
+    fn enter(&mut self, vhost: &str, or_default: bool) -> Result<Answer, Error> {
         if self.user.is_none() {
             return Err(Error::NotLoggedIn);
         }
         assert!(self.vhost.is_none(), "a client enters one vhost");
-        self.vhost = Some(self.broker.vhost(vhost)?);
+        self.vhost = Some(match self.broker.vhost(vhost) {
+            Err(_) if or_default => self.broker.vhost(DEFAULT_VHOST)?,
+            found => found?,
+        });
         Ok(Answer::Done)
     }
 

@@ -81,8 +81,11 @@ impl State {
 
     /// The deliveries that the transaction settled are unsettled again; they are not requeued.
     pub(super) fn roll_back(&mut self, lane: LaneId, id: TransactionId) -> Answer {
-        let settlements = self.take_transaction(lane, id).settlements.into_iter();
-        self.lane(lane).unsettled.extend(settlements.map(|(tag, delivery, _)| (tag, delivery)));
+        for (tag, delivery, _) in self.take_transaction(lane, id).settlements {
+            let subscription = &mut self.subscriptions[delivery.subscription];
+            subscription.lowest_tag = subscription.lowest_tag.min(tag);
+            self.lane(lane).unsettled.insert(tag, delivery);
+        }
         Answer::Done
     }
 

@@ -5,11 +5,11 @@ use std::mem;
 use slab::Slab;
 
 use super::State;
-use super::lane::{Subscription, Unsettled, take_selected};
+use super::lane::{Lane, Subscription, Unsettled};
 use crate::mailbox::ConsumerKey;
 use crate::queue::{Entry, Queue};
 use crate::storage::{Addition, MessageLog, Record, Sequence};
-use crate::{Answer, Error, LaneId, Outcome, QueueId, Settle};
+use crate::{Answer, Error, LaneId, Outcome, QueueId, Selection, Settle};
 
 /// What queues and the log are still to be told, so that a batch of acks locks each queue once.
 #[derive(Default)]
@@ -69,16 +69,30 @@ impl Settlements {
 impl State {
     #[inline]
     pub(super) fn settle(&mut self, lane: LaneId, settle: &Settle) -> Result<Answer, Error> {
-        let lane = self.lanes.entry(lane).or_default();
-        take_selected(&mut lane.unsettled, settle.deliveries, |tag, delivery| {
+        let Lane { unsettled, transactions, .. } = &mut **self.lanes.entry(lane).or_default();
+        let owner_of =
+            |tag| unsettled.get(&tag).map(|it| it.subscription).ok_or(Error::UnknownTag(tag));
+        let (tags, owner) = match settle.deliveries {
+            Selection::One(tag) => (tag..=tag, Some(owner_of(tag)?)),
+            Selection::UpTo(tag) => owner_of(tag).map(|_| (0..=tag, None))?,
+            Selection::ConsumerUpTo(tag) => {
+                let owner = owner_of(tag)?;
+                let lowest = mem::replace(&mut self.subscriptions[owner].lowest_tag, tag);
+                (lowest..=tag, Some(owner))
+            }
+            Selection::All => (0..=u64::MAX, None),
+        };
+        let is_selected =
+            |_: &u64, it: &mut Unsettled| owner.is_none_or(|key| key == it.subscription);
+        for (tag, delivery) in unsettled.extract_if(tags, is_selected) {
             match settle.transaction {
                 None => self.settlements.add(&mut self.subscriptions, delivery, settle.outcome),
                 Some(id) => {
-                    let transaction = lane.transactions.entry(id).or_default();
-                    transaction.settlements.push((tag, delivery, settle.outcome));
+                    let held = (tag, delivery, settle.outcome);
+                    transactions.entry(id).or_default().settlements.push(held);
                 }
             }
-        })?;
+        }
         if settle.outcome == Outcome::Requeue {
             // Now, or a publish later in the batch could overtake it.
             self.flush_settlements();

@@ -1,0 +1,53 @@
+//! Packets to values and back. Parsing borrows from the input.
+
+pub(crate) mod packet;
+pub(crate) mod primitive;
+pub(crate) mod properties;
+pub(crate) mod write;
+
+#[cfg(test)]
+mod mqttbytes_faults;
+#[cfg(test)]
+mod tests;
+
+use mqttbytes::v5::DisconnectReasonCode;
+use nom::error::{ErrorKind, ParseError};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Version {
+    /// 3.1.1, and 3.1, which differs from it only in its name.
+    V3,
+    V5,
+}
+
+/// A breach of the protocol, which knows its reason code.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Violation(pub(crate) DisconnectReasonCode, pub(crate) &'static str);
+
+impl Violation {
+    pub(crate) const fn malformed(what: &'static str) -> Self {
+        Self(DisconnectReasonCode::MalformedPacket, what)
+    }
+
+    pub(crate) const fn protocol(what: &'static str) -> Self {
+        Self(DisconnectReasonCode::ProtocolError, what)
+    }
+
+    fn fail<'a, T>(self) -> Parsed<'a, T> {
+        Err(nom::Err::Failure(self))
+    }
+}
+
+const CUT_SHORT: Violation = Violation::malformed("a field runs past the end of its packet");
+
+impl<I> ParseError<I> for Violation {
+    fn from_error_kind(_: I, _: ErrorKind) -> Self {
+        CUT_SHORT
+    }
+
+    fn append(_: I, _: ErrorKind, other: Self) -> Self {
+        other
+    }
+}
+
+type Parsed<'a, T> = nom::IResult<&'a [u8], T, Violation>;

@@ -1,0 +1,265 @@
+//! The packets that a client sends.
+
+use mqttbytes::v5::DisconnectReasonCode;
+use mqttbytes::{PacketType, QoS};
+use nom::Parser;
+use nom::combinator::{cond, opt};
+use nom::number::complete::{be_u8, be_u16};
+
+use super::primitive::{binary, packet_id, string, variable_integer};
+use super::properties::{Properties, allowed};
+use super::{CUT_SHORT, Parsed, Version, Violation};
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Packet<'a> {
+    Connect(Connect<'a>),
+    Publish(Publish<'a>),
+    PubAck(Acknowledgement<'a>),
+    PubRec(Acknowledgement<'a>),
+    PubRel(Acknowledgement<'a>),
+    PubComp(Acknowledgement<'a>),
+    Subscribe { id: u16, properties: Properties<'a>, filters: Vec<Filter<'a>> },
+    Unsubscribe { id: u16, properties: Properties<'a>, filters: Vec<&'a str> },
+    PingReq,
+    Disconnect(Reason<'a>),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Connect<'a> {
+    pub(crate) version: Version,
+    pub(crate) clean_start: bool,
+    pub(crate) keep_alive: u16,
+    pub(crate) properties: Properties<'a>,
+    pub(crate) client_id: &'a str,
+    pub(crate) will: Option<Publish<'a>>,
+    pub(crate) user: Option<&'a str>,
+    pub(crate) password: Option<&'a [u8]>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Publish<'a> {
+    pub(crate) duplicate: bool,
+    pub(crate) qos: QoS,
+    pub(crate) retain: bool,
+    pub(crate) topic: &'a str,
+    /// Zero at QoS 0, and in a will.
+    pub(crate) id: u16,
+    pub(crate) properties: Properties<'a>,
+    pub(crate) payload: &'a [u8],
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Acknowledgement<'a> {
+    pub(crate) id: u16,
+    pub(crate) reason: Reason<'a>,
+}
+
+/// The end of a packet, which version 5 may leave out in part or whole.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Reason<'a> {
+    pub(crate) code: Option<u8>,
+    pub(crate) properties: Option<Properties<'a>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Filter<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) qos: QoS,
+    pub(crate) no_local: bool,
+    pub(crate) retain_as_published: bool,
+    pub(crate) retain_handling: u8,
+}
+
+pub(crate) const TOO_LARGE: Violation =
+    Violation(DisconnectReasonCode::PacketTooLarge, "a packet is larger than the limit");
+pub(crate) const UNKNOWN_VERSION: Violation = Violation::protocol("unsupported protocol version");
+
+/// How much of the packet at the start of the input is there.
+pub(crate) enum Framing {
+    Whole(PacketType, usize),
+    /// At least this many more bytes are to come.
+    Short(usize),
+}
+
+/// Refuses a packet that is longer than `bytes_max` as soon as its fixed header is there.
+#[inline]
+pub(crate) fn frame(input: &[u8], bytes_max: usize) -> Result<Framing, Violation> {
+    match mqttbytes::check(input.iter(), bytes_max) {
+        Ok(header) => match header.packet_type() {
+            Ok(kind) => Ok(Framing::Whole(kind, header.frame_length())),
+            Err(mqttbytes::Error::InvalidPacketType(0)) => {
+                Err(Violation::malformed("packet type 0"))
+            }
+            Err(_) => Err(Violation::protocol("AUTH without an authentication method")),
+        },
+        Err(mqttbytes::Error::InsufficientBytes(missing)) => Ok(Framing::Short(missing)),
+        Err(mqttbytes::Error::PayloadSizeLimitExceeded(_)) => Err(TOO_LARGE),
+        Err(_) => Err(Violation::malformed("the remaining length has more than four bytes")),
+    }
+}
+
+/// The version that the start of a CONNECT names, if that much of it is there.
+pub(crate) fn version_of(connect: &[u8]) -> Option<Version> {
+    (be_u8, variable_integer, version).parse(connect).ok().map(|(_, (_, _, version))| version)
+}
+
+impl<'a> Packet<'a> {
+    /// `bytes` is one packet, with its fixed header.
+    #[inline]
+    pub(crate) fn parse(
+        kind: PacketType,
+        bytes: &'a [u8],
+        version: Version,
+    ) -> Result<Self, Violation> {
+        match packet(kind, bytes, version) {
+            Ok(([], packet)) => Ok(packet),
+            Ok(_) => Err(Violation::malformed("a packet has bytes after its last field")),
+            Err(nom::Err::Error(violation) | nom::Err::Failure(violation)) => Err(violation),
+            Err(nom::Err::Incomplete(_)) => Err(CUT_SHORT),
+        }
+    }
+}
+
+#[inline]
+fn packet(kind: PacketType, input: &[u8], version: Version) -> Parsed<'_, Packet<'_>> {
+    use PacketType as Kind;
+    let (input, (first, _)) = (be_u8, variable_integer).parse(input)?;
+    let acknowledgement = || {
+        let reason = |input| reason(input, version, allowed::ACKNOWLEDGEMENT);
+        (packet_id, reason).map(|(id, reason)| Acknowledgement { id, reason })
+    };
+    match (kind, first & 0x0F) {
+        (Kind::Publish, flags) => publish(input, flags, version),
+        (Kind::PubAck, 0) => acknowledgement().map(Packet::PubAck).parse(input),
+        (Kind::PubRec, 0) => acknowledgement().map(Packet::PubRec).parse(input),
+        (Kind::PubRel, 2) => acknowledgement().map(Packet::PubRel).parse(input),
+        (Kind::PubComp, 0) => acknowledgement().map(Packet::PubComp).parse(input),
+        (Kind::Connect, 0) => connect.map(Packet::Connect).parse(input),
+        (Kind::Subscribe, 2) => {
+            let (input, id) = packet_id(input)?;
+            let (input, properties) = properties(input, version, allowed::SUBSCRIBE)?;
+            let (input, filters) = one_or_more(input, |input| filter(input, version))?;
+            Ok((input, Packet::Subscribe { id, properties, filters }))
+        }
+        (Kind::Unsubscribe, 2) => {
+            let (input, id) = packet_id(input)?;
+            let (input, properties) = properties(input, version, allowed::UNSUBSCRIBE)?;
+            let (input, filters) = one_or_more(input, string)?;
+            Ok((input, Packet::Unsubscribe { id, properties, filters }))
+        }
+        (Kind::PingReq, 0) => Ok((input, Packet::PingReq)),
+        (Kind::Disconnect, 0) => {
+            let (input, reason) = reason(input, version, allowed::DISCONNECT)?;
+            Ok((input, Packet::Disconnect(reason)))
+        }
+        (Kind::ConnAck | Kind::SubAck | Kind::UnsubAck | Kind::PingResp, _) => {
+            Violation::protocol("a packet that only a server may send").fail()
+        }
+        _ => Violation::malformed("a packet has the wrong flags for its type").fail(),
+    }
+}
+
+#[inline]
+fn publish(input: &[u8], flags: u8, version: Version) -> Parsed<'_, Packet<'_>> {
+    let (duplicate, retain) = (flags & 8 != 0, flags & 1 != 0);
+    let (input, qos) = qos(input, flags >> 1)?;
+    if duplicate && qos == QoS::AtMostOnce {
+        return Violation::malformed("DUP is set at QoS 0").fail();
+    }
+    let (input, (topic, id)) = (string, cond(qos != QoS::AtMostOnce, packet_id)).parse(input)?;
+    let (payload, properties) = properties(input, version, allowed::PUBLISH)?;
+    let id = id.unwrap_or(0);
+    Ok((&[], Packet::Publish(Publish { duplicate, qos, retain, topic, id, properties, payload })))
+}
+
+fn version(input: &[u8]) -> Parsed<'_, Version> {
+    match (string, be_u8).parse(input)? {
+        (input, ("MQIsdp", 3) | ("MQTT", 4)) => Ok((input, Version::V3)),
+        (input, ("MQTT", 5)) => Ok((input, Version::V5)),
+        (_, ("MQIsdp" | "MQTT", _)) => UNKNOWN_VERSION.fail(),
+        _ => Violation::malformed("the protocol name is not MQTT").fail(),
+    }
+}
+
+fn connect(input: &[u8]) -> Parsed<'_, Connect<'_>> {
+    let (input, (version, flags, keep_alive)) = (version, be_u8, be_u16).parse(input)?;
+    let [reserved, clean_start, has_will, _, _, retain, has_password, has_user] =
+        std::array::from_fn(|bit| flags >> bit & 1 == 1);
+    let (input, qos) = qos(input, flags >> 3)?;
+    let is_will_consistent = has_will || (qos == QoS::AtMostOnce && !retain);
+    let is_login_consistent = has_user || !has_password || version == Version::V5;
+    if reserved || !is_will_consistent || !is_login_consistent {
+        return Violation::malformed("the connect flags contradict each other").fail();
+    }
+    let (input, connect_properties) = properties(input, version, allowed::CONNECT)?;
+    let will = (|input| properties(input, version, allowed::WILL), string, binary).map(
+        |(properties, topic, payload)| Publish {
+            duplicate: false,
+            qos,
+            retain,
+            topic,
+            id: 0,
+            properties,
+            payload,
+        },
+    );
+    let (input, (client_id, will, user, password)) =
+        (string, cond(has_will, will), cond(has_user, string), cond(has_password, binary))
+            .parse(input)?;
+    let properties = connect_properties;
+    Ok((
+        input,
+        Connect { version, clean_start, keep_alive, properties, client_id, will, user, password },
+    ))
+}
+
+fn filter(input: &[u8], version: Version) -> Parsed<'_, Filter<'_>> {
+    let (input, (text, options)) = (string, be_u8).parse(input)?;
+    let (input, qos) = qos(input, options)?;
+    let (no_local, retain_as_published) = (options & 4 != 0, options & 8 != 0);
+    let retain_handling = options >> 4;
+    if retain_handling > 2 || (version == Version::V3 && options > 2) {
+        return Violation::malformed("reserved subscription options are set").fail();
+    }
+    Ok((input, Filter { text, qos, no_local, retain_as_published, retain_handling }))
+}
+
+fn reason<'a>(input: &'a [u8], version: Version, allowed: &[u8]) -> Parsed<'a, Reason<'a>> {
+    if version == Version::V3 {
+        return Ok((input, Reason::default()));
+    }
+    let (input, code) = opt(be_u8).parse(input)?;
+    let (input, properties) =
+        cond(!input.is_empty(), |input| Properties::parse(input, allowed)).parse(input)?;
+    Ok((input, Reason { code, properties }))
+}
+
+#[inline]
+fn properties<'a>(input: &'a [u8], version: Version, allowed: &[u8]) -> Parsed<'a, Properties<'a>> {
+    match version {
+        Version::V3 => Ok((input, Properties::default())),
+        Version::V5 => Properties::parse(input, allowed),
+    }
+}
+
+/// The QoS in the two lowest of `bits`.
+#[inline]
+fn qos(input: &[u8], bits: u8) -> Parsed<'_, QoS> {
+    mqttbytes::qos(bits & 3).map_or(Violation::malformed("QoS 3").fail(), |qos| Ok((input, qos)))
+}
+
+fn one_or_more<'a, T>(
+    mut input: &'a [u8],
+    item: impl Fn(&'a [u8]) -> Parsed<'a, T>,
+) -> Parsed<'a, Vec<T>> {
+    if input.is_empty() {
+        return Violation::protocol("a packet has no topic filter").fail();
+    }
+    let mut items = vec![];
+    while !input.is_empty() {
+        let (rest, parsed) = item(input)?;
+        items.push(parsed);
+        input = rest;
+    }
+    Ok((input, items))
+}

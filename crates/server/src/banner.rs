@@ -1,0 +1,54 @@
+//! What the broker prints when it is ready.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::settings::{Protocol, Settings};
+
+pub(crate) fn render(settings: &Settings, listening: &[(Protocol, SocketAddr)]) -> String {
+    let mut lines = vec![format!("Warren {} is listening:", env!("CARGO_PKG_VERSION"))];
+    for &(protocol, address) in listening {
+        lines.push(format!("  {:<10} {}", protocol.to_string(), url(protocol, address)));
+    }
+    lines.push(match &settings.admin {
+        Some(admin) => format!("Log in as {}.", admin.user.escape_debug()),
+        None => "Log in as guest, with the password guest.".into(),
+    });
+    let is_exposed = listening.iter().any(|(_, address)| !address.ip().is_loopback());
+    if is_exposed && settings.admin.is_none() {
+        lines.push(
+            "That works only from this machine. \
+             For others, set WARREN_ADMIN_USER and WARREN_ADMIN_PASSWORD."
+                .into(),
+        );
+    }
+    lines.push("Messages are kept in memory, and do not survive a restart.".into());
+    lines.push(format!("Try: {}\n", command_to_try(listening)));
+    lines.join("\n")
+}
+
+fn url(protocol: Protocol, address: SocketAddr) -> String {
+    match protocol {
+        Protocol::Amqp => format!("amqp://{address}"),
+        Protocol::Mqtt => format!("mqtt://{address}"),
+        Protocol::Stomp => format!("stomp://{address}"),
+        Protocol::Http => format!("http://{address}"),
+        Protocol::WebSocket => format!("ws://{address}/ws"),
+    }
+}
+
+/// One that needs no login, and only tools that most machines have.
+fn command_to_try(listening: &[(Protocol, SocketAddr)]) -> String {
+    let Some(&(_, mut address)) =
+        listening.iter().find(|(protocol, _)| *protocol == Protocol::Http)
+    else {
+        return "warren --help".into();
+    };
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    format!("curl {}/health", url(Protocol::Http, address))
+}

@@ -1,0 +1,87 @@
+//! The `warren` command.
+
+mod banner;
+mod server;
+mod settings;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::server::Server;
+use crate::settings::{Flags, Settings};
+
+/// A message takes two small allocations, and is often freed by another thread than made it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A message broker for AMQP, MQTT, STOMP and WebSocket clients.
+///
+/// Settings come from the file that --config names, then from WARREN_* variables, then from flags.
+#[derive(Parser)]
+#[command(name = "warren", version, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the broker, which is also what happens without a command
+    Serve(Flags),
+}
+
+fn main() -> ExitCode {
+    let flags = match Arguments::try_parse() {
+        Ok(Arguments { command: Some(Command::Serve(flags)), .. } | Arguments { flags, .. }) => {
+            flags
+        }
+        Err(error) if error.kind() == ErrorKind::ValueValidation => {
+            return fail(
+                error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
+            );
+        }
+        Err(error) => error.exit(),
+    };
+    match serve(flags) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&error.to_string()),
+    }
+}
+
+/// Always one line, whatever the cause quotes.
+fn fail(cause: &str) -> ExitCode {
+    eprintln!("warren: {}", cause.replace('\n', "\\n").replace('\r', "\\r"));
+    ExitCode::FAILURE
+}
+
+fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
+    let settings = Settings::load(flags, |name| std::env::var_os(name))?;
+    tracing_subscriber::fmt()
+        .with_max_level(settings.log_level)
+        .with_target(false)
+        .with_writer(io::stderr)
+        .log_internal_errors(false)
+        .init();
+    tokio::runtime::Runtime::new()?.block_on(async {
+        // Before the banner, so that whoever has seen it can stop the broker cleanly.
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let server = Server::start(&settings)?;
+        // The broker is of use even if nobody reads its output.
+        io::stdout().write_all(banner::render(&settings, server.listening()).as_bytes()).ok();
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("shutting down");
+        server.stop().await;
+        Ok(())
+    })
+}

@@ -1,0 +1,127 @@
+//! The three places that settings come from.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::Deserialize;
+use tracing::Level;
+
+use super::SettingsError;
+use super::values::{List, Listen, MessageSize, Text, Timeout};
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Flags {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+    /// The broker's own folder [default: warren-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The address of every listener that is not given its own [default: 127.0.0.1]
+    #[arg(long, value_name = "IP")]
+    bind: Option<IpAddr>,
+    /// Where to listen for AMQP, or "off"; may be repeated [default port: 5672]
+    #[arg(long, value_name = "ADDR:PORT")]
+    amqp: Option<Vec<Listen>>,
+    /// The same for MQTT [default port: 1883]
+    #[arg(long, value_name = "ADDR:PORT")]
+    mqtt: Option<Vec<Listen>>,
+    /// The same for STOMP [default port: 61613]
+    #[arg(long, value_name = "ADDR:PORT")]
+    stomp: Option<Vec<Listen>>,
+    /// The same for HTTP [default port: 15672]
+    #[arg(long, value_name = "ADDR:PORT")]
+    http: Option<Vec<Listen>>,
+    /// The same for WebSocket [default ports: 15674 and 15675]
+    #[arg(long, value_name = "ADDR:PORT")]
+    ws: Option<Vec<Listen>>,
+}
+
+/// Each row is a key of the file, and in capitals after `WARREN_`, a variable.
+macro_rules! keys {
+    ($($key:ident: $type:ty,)*) => {
+        /// What one place says.
+        #[derive(Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct Layer {
+            $(pub(super) $key: Option<$type>,)*
+        }
+
+        impl Layer {
+            /// Looks up only the variables that it knows, and so ignores all others.
+            pub(super) fn from_variables(
+                variable: &impl Fn(&str) -> Option<OsString>,
+            ) -> Result<Self, SettingsError> {
+                Ok(Self { $($key: read_variable(stringify!($key), variable)?,)* })
+            }
+
+            pub(super) fn over(self, lower: Self) -> Self {
+                Self { $($key: self.$key.or(lower.$key),)* }
+            }
+        }
+    };
+}
+
+keys! {
+    data_dir: PathBuf,
+    bind: Text<IpAddr>,
+    amqp: List<Listen>,
+    mqtt: List<Listen>,
+    stomp: List<Listen>,
+    http: List<Listen>,
+    ws: List<Listen>,
+    vhosts: List<String>,
+    admin_user: String,
+    admin_password: Text<String>,
+    max_message_size: Text<MessageSize>,
+    login_timeout: Text<Timeout>,
+    log_level: Text<Level>,
+}
+
+impl From<Flags> for Layer {
+    fn from(flags: Flags) -> Self {
+        Self {
+            data_dir: flags.data_dir,
+            bind: flags.bind.map(Text),
+            amqp: flags.amqp.map(List),
+            mqtt: flags.mqtt.map(List),
+            stomp: flags.stomp.map(List),
+            http: flags.http.map(List),
+            ws: flags.ws.map(List),
+            ..Self::default()
+        }
+    }
+}
+
+impl Layer {
+    pub(super) fn from_file(path: &Path) -> Result<Self, SettingsError> {
+        let name = path.display();
+        let text = std::fs::read_to_string(path).map_err(|cause| {
+            SettingsError(format!("cannot read the settings file {name}: {cause}"))
+        })?;
+        toml::from_str(&text).map_err(|error| {
+            let before = &text[..text.floor_char_boundary(error.span().map_or(0, |it| it.start))];
+            let line = 1 + before.matches('\n').count();
+            // Only the key is quoted, since the value may be a secret.
+            let key = match before.rsplit('\n').next().and_then(|start| start.split_once('=')) {
+                Some((key, _)) => format!("{}: ", key.trim().trim_start_matches('\u{feff}')),
+                None => String::new(),
+            };
+            SettingsError(format!("{name}, line {line}: {key}{}", error.message()))
+        })
+    }
+}
+
+/// An empty variable counts as not set, as templates for containers often leave them so.
+fn read_variable<T: FromStr<Err: Display>>(
+    key: &str,
+    variable: &impl Fn(&str) -> Option<OsString>,
+) -> Result<Option<T>, SettingsError> {
+    let name = format!("WARREN_{}", key.to_ascii_uppercase());
+    let Some(value) = variable(&name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let text = value.to_str().ok_or_else(|| SettingsError(format!("{name} is not UTF-8")))?;
+    text.parse().map(Some).map_err(|cause| SettingsError(format!("{name}: {cause}")))
+}

@@ -1,0 +1,104 @@
+//! The kinds of value that settings have. Each is read from text, in the file as in a variable.
+
+use std::fmt::Display;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+/// A value that the file gives as a string, or as an integer if it is only digits.
+pub(super) struct Text<T>(pub(super) T);
+
+impl<T: FromStr> FromStr for Text<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        from_toml(toml::Value::deserialize(deserializer)?).map(Self)
+    }
+}
+
+/// One value or an array in the file, and values with commas between them in a variable.
+pub(super) struct List<T>(pub(super) Vec<T>);
+
+impl<T: FromStr> FromStr for List<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        items.map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(items) => items,
+            one => vec![one],
+        };
+        items.into_iter().map(from_toml).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn from_toml<T: FromStr<Err: Display>, E: Error>(value: toml::Value) -> Result<T, E> {
+    match value {
+        toml::Value::String(text) => text.parse().map_err(E::custom),
+        toml::Value::Integer(number) => number.to_string().parse().map_err(E::custom),
+        other => Err(E::custom(format!("expected a string, not this {}", other.type_str()))),
+    }
+}
+
+/// An address to listen on, or `None` for `off`.
+#[derive(Clone, Debug)]
+pub(super) struct Listen(pub(super) Option<SocketAddr>);
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "off" {
+            return Ok(Self(None));
+        }
+        let wrong = |cause: &dyn Display| format!("'{text}' is not ADDR:PORT or off ({cause})");
+        let found = text.to_socket_addrs().map_err(|cause| wrong(&cause))?;
+        // Of a name's addresses, IPv4 is the one that every client can reach.
+        let address = found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| wrong(&"no address"))?;
+        Ok(Self(Some(address)))
+    }
+}
+
+pub(super) struct MessageSize(pub(super) usize);
+
+impl FromStr for MessageSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        /// RabbitMQ's ceiling too.
+        const MAX: ByteSize = ByteSize::mib(512);
+        match text.parse::<ByteSize>() {
+            Ok(size) if (ByteSize::b(1)..=MAX).contains(&size) => Ok(Self(size.as_u64() as usize)),
+            _ => Err(format!("'{text}' is not a size from 1B to 512MiB, such as 16MiB")),
+        }
+    }
+}
+
+pub(super) struct Timeout(pub(super) Duration);
+
+impl FromStr for Timeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match humantime::parse_duration(text) {
+            Ok(time) if !time.is_zero() && time <= Duration::from_hours(24) => Ok(Self(time)),
+            _ => Err(format!("'{text}' is not a time from 1ms to 24h, such as 10s")),
+        }
+    }
+}

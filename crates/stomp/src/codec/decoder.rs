@@ -1,0 +1,179 @@
+//! Finds frames in a stream. It remembers how far it has looked, so a frame that trickles in costs
+//! no more than one that comes whole.
+
+use memchr::{memchr, memchr2};
+use nom::Parser;
+use nom::bytes::complete::{tag, take_till};
+use nom::sequence::{separated_pair, terminated};
+use smallvec::SmallVec;
+use warren_core::Limits;
+
+use super::{Frame, Header, Verb, Version};
+use crate::refusal::{Result, refusal};
+
+/// The command and headers of one frame.
+pub(crate) const HEAD_BYTES_MAX: usize = 64 * 1024;
+
+#[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is only ever a return value")]
+pub(crate) enum Decoded<'a> {
+    Incomplete,
+    /// Line ends between frames, and their length.
+    Heartbeat(usize),
+    Frame(Frame<'a>, usize),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Decoder {
+    /// Up to here there is no end of what is being looked for.
+    scanned: usize,
+    line_start: usize,
+    head: Option<Head>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Head {
+    length: usize,
+    content_length: Option<usize>,
+}
+
+impl Decoder {
+    /// After `Incomplete`, the next input must start with the same bytes.
+    #[inline]
+    pub(crate) fn decode<'a>(
+        &mut self,
+        input: &'a [u8],
+        version: Version,
+        limits: &Limits,
+    ) -> Result<Decoded<'a>> {
+        let line_ends = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+        if line_ends > 0 {
+            return Ok(Decoded::Heartbeat(line_ends));
+        }
+        let (head, parsed) = match self.head {
+            Some(head) => (head, None),
+            None => {
+                let Some(length) = self.find_head(input)? else { return Ok(Decoded::Incomplete) };
+                let frame = parse_head(&input[..length], version)?;
+                // Some clients copy a MESSAGE's content-length into their ACK, which has no body.
+                let declared =
+                    if frame.verb == Verb::Send { frame.parse("content-length")? } else { None };
+                declared.map(|size| limits.check_message_size(size)).transpose()?;
+                let head = Head { length, content_length: declared.map(|it| it as usize) };
+                self.head = Some(head);
+                (head, Some(frame))
+            }
+        };
+        let Some(end) = self.find_end(input, head, limits)? else { return Ok(Decoded::Incomplete) };
+        *self = Self::default();
+        let frame = parsed.map_or_else(|| parse_head(&input[..head.length], version), Ok)?;
+        Ok(Decoded::Frame(Frame { body: &input[head.length..end], ..frame }, end + 1))
+    }
+
+    /// The length of the head, with the empty line that ends it.
+    #[inline]
+    fn find_head(&mut self, input: &[u8]) -> Result<Option<usize>> {
+        let window = &input[..input.len().min(HEAD_BYTES_MAX)];
+        while let Some(found) = memchr2(b'\n', 0, &window[self.scanned..]) {
+            let end = self.scanned + found;
+            let line = without_return(&window[self.line_start..end]);
+            if self.line_start == 0 {
+                verb(line)?;
+            }
+            if window[end] == 0 {
+                return Err(refusal("Bad frame", "the frame ends before its headers do"));
+            }
+            (self.scanned, self.line_start) = (end + 1, end + 1);
+            if line.is_empty() {
+                return Ok(Some(end + 1));
+            }
+        }
+        self.scanned = window.len();
+        if window.len() == HEAD_BYTES_MAX {
+            let detail = format!("the headers are longer than the limit of {HEAD_BYTES_MAX} bytes");
+            return Err(refusal("Frame too large", detail));
+        }
+        Ok(None)
+    }
+
+    /// Where the frame's NUL is.
+    #[inline]
+    fn find_end(&mut self, input: &[u8], head: Head, limits: &Limits) -> Result<Option<usize>> {
+        if let Some(size) = head.content_length {
+            return match input.get(head.length + size) {
+                None => Ok(None),
+                Some(0) => Ok(Some(head.length + size)),
+                Some(_) => Err(refusal("Bad frame", "the body is longer than its content-length")),
+            };
+        }
+        let end = memchr(0, &input[self.scanned..]).map(|found| self.scanned + found);
+        self.scanned = end.unwrap_or(input.len());
+        limits.check_message_size((self.scanned - head.length) as u64)?;
+        Ok(end)
+    }
+}
+
+#[inline]
+fn parse_head(head: &[u8], version: Version) -> Result<Frame<'_>> {
+    let (command, mut lines) = head.split_at(memchr(b'\n', head).map_or(0, |end| end + 1));
+    let verb = verb(command.trim_ascii_end())?;
+    let version = if verb == Verb::Connect { Version::V1_0 } else { version };
+    if !version.has_valid_escapes(lines) {
+        return Err(refusal(
+            "Bad frame",
+            "a header has an escape that this version does not define",
+        ));
+    }
+    let mut headers = SmallVec::new();
+    while let Ok((rest, header)) = header_line(lines) {
+        headers.push(header);
+        lines = rest;
+    }
+    if !matches!(lines, b"\n" | b"\r\n") {
+        return Err(refusal("Bad frame", "a header has no colon"));
+    }
+    Ok(Frame { verb, headers, body: &[], version })
+}
+
+/// Reads the headers that a message was stored with.
+pub(crate) fn header_lines(mut lines: &[u8]) -> impl Iterator<Item = Header<'_>> {
+    std::iter::from_fn(move || {
+        let header;
+        (lines, header) = header_line(lines).ok()?;
+        Some(header)
+    })
+}
+
+#[inline]
+fn header_line(input: &[u8]) -> nom::IResult<&[u8], Header<'_>, ()> {
+    let name = take_till(|byte| byte == b':' || byte == b'\n');
+    let value = terminated(take_till(|byte| byte == b'\n'), tag("\n"));
+    separated_pair(name, tag(":"), value)
+        .map(|(name, value)| Header { name, value: without_return(value) })
+        .parse(input)
+}
+
+#[inline]
+fn without_return(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+#[inline]
+fn verb(command: &[u8]) -> Result<Verb> {
+    Ok(match command {
+        b"SEND" => Verb::Send,
+        b"ACK" => Verb::Ack,
+        b"NACK" => Verb::Nack,
+        b"CONNECT" | b"STOMP" => Verb::Connect,
+        b"SUBSCRIBE" => Verb::Subscribe,
+        b"UNSUBSCRIBE" => Verb::Unsubscribe,
+        b"BEGIN" => Verb::Begin,
+        b"COMMIT" => Verb::Commit,
+        b"ABORT" => Verb::Abort,
+        b"DISCONNECT" => Verb::Disconnect,
+        _ => {
+            let shown = command[..command.len().min(40)].escape_ascii();
+            return Err(refusal("Bad command", format!("could not interpret command \"{shown}\"")));
+        }
+    })
+}

@@ -1,0 +1,9 @@
+//! STOMP 1.0, 1.1 and 1.2, with RabbitMQ's destinations: a codec and a session.
+
+mod codec;
+mod destination;
+mod mapping;
+mod refusal;
+mod session;
+
+pub use session::StompSession;

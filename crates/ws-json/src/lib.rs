@@ -1,0 +1,11 @@
+//! Warren's own protocol for browsers: one JSON object in each WebSocket message.
+
+mod mapping;
+mod request;
+mod response;
+mod session;
+
+#[cfg(test)]
+mod tests;
+
+pub use session::JsonSession;

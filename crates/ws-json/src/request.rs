@@ -1,0 +1,203 @@
+//! What a client sends.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value as Json};
+use warren_core::{Name, Outcome};
+
+use crate::mapping::JsonProperties;
+use crate::response::{Code, Failure, bad_request};
+
+/// The headers of one message, as JSON.
+const HEADERS_BYTES_MAX: usize = 64 * 1024;
+
+/// Well within what serde_json reads, so that stored headers can always be read back.
+const HEADERS_DEPTH_MAX: usize = 64;
+
+/// A request's or a subscription's id, as the JSON text of a string or a number.
+pub(crate) type Id = Name;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Request<'a> {
+    Connect { user: Name, password: String, vhost: Option<Name> },
+    Publish { address: Address, body: Body<'a>, properties: Box<JsonProperties> },
+    Subscribe { address: Address, ack: bool, prefetch: u32 },
+    Unsubscribe { subscription: Id },
+    Settle { tag: u64, outcome: Outcome },
+    Ping,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Address {
+    Topic(Name),
+    Exchange { exchange: Name, key: Name },
+    Queue(Name),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Body<'a> {
+    /// As it was written.
+    Json(&'a str),
+    Text(String),
+    Binary(Vec<u8>),
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn into_bytes(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Json(text) => text.as_bytes().into(),
+            Self::Text(text) => text.into_bytes().into(),
+            Self::Binary(bytes) => bytes.into(),
+        }
+    }
+}
+
+/// The id is given apart from the request, since even a bad request is answered with its id.
+pub(crate) fn parse(text: &[u8]) -> (Option<Id>, Result<Request<'_>, Failure>) {
+    let mut fields = match serde_json::from_slice(text) {
+        Ok(fields) => Fields(fields),
+        Err(error) => return (None, Err(bad_request(format!("not a JSON object: {error}")))),
+    };
+    match fields.take_id("id") {
+        Ok(id) => (id, fields.into_request()),
+        Err(failure) => (None, Err(failure)),
+    }
+}
+
+/// The fields of a request that have not been read yet.
+struct Fields<'a>(BTreeMap<Name, &'a RawValue>);
+
+impl<'a> Fields<'a> {
+    fn into_request(mut self) -> Result<Request<'a>, Failure> {
+        let op: Name = self.require("op")?;
+        let request = match op.as_str() {
+            "connect" => Request::Connect {
+                user: self.require("user")?,
+                password: self.require("password")?,
+                vhost: self.take("vhost")?,
+            },
+            "publish" => Request::Publish {
+                address: self.take_address()?,
+                body: self.take_body()?,
+                properties: Box::new(self.take_properties()?),
+            },
+            "subscribe" => Request::Subscribe {
+                address: self.take_address()?,
+                ack: self.take("ack")?.unwrap_or(false),
+                prefetch: self.take("prefetch")?.unwrap_or(0),
+            },
+            "unsubscribe" => {
+                let subscription = self.take_id("subscription")?;
+                Request::Unsubscribe {
+                    subscription: subscription.ok_or_else(|| missing("subscription"))?,
+                }
+            }
+            "ack" => Request::Settle { tag: self.require("tag")?, outcome: Outcome::Accept },
+            "nack" => Request::Settle {
+                tag: self.require("tag")?,
+                outcome: Outcome::refusal(self.take("requeue")?.unwrap_or(true)),
+            },
+            "ping" => Request::Ping,
+            _ => return Err(bad_request(format!("unknown op '{op}'"))),
+        };
+        match self.0.keys().next() {
+            Some(name) => Err(bad_request(format!("unknown field '{name}' in '{op}'"))),
+            None => Ok(request),
+        }
+    }
+
+    /// A field that is `null` counts as left out.
+    fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Failure> {
+        let Some(raw) = self.0.remove(name) else { return Ok(None) };
+        serde_json::from_str(raw.get()).map_err(|error| {
+            // The position is within the value, and would only mislead.
+            let position = format!(" at line {} column {}", error.line(), error.column());
+            bad_request(format!(
+                "field '{name}': {}",
+                error.to_string().trim_end_matches(&position)
+            ))
+        })
+    }
+
+    fn require<T: Deserialize<'a>>(&mut self, name: &str) -> Result<T, Failure> {
+        self.take(name)?.ok_or_else(|| missing(name))
+    }
+
+    fn take_id(&mut self, name: &str) -> Result<Option<Id>, Failure> {
+        let Some(raw) = self.0.get(name).map(|raw| raw.get()) else { return Ok(None) };
+        if raw.starts_with(['[', '{', 't', 'f']) {
+            return Err(bad_request(format!("field '{name}' must be a string or a number")));
+        }
+        // A string is written anew, so that its escapes make no other id. A number is kept as it
+        // is, so that it comes back with all its digits.
+        let id = self.take::<Json>(name)?;
+        Ok(id.map(|id| if id.is_string() { id.to_string().into() } else { raw.into() }))
+    }
+
+    fn take_address(&mut self) -> Result<Address, Failure> {
+        match (self.take("topic")?, self.take("exchange")?, self.take("key")?, self.take("queue")?)
+        {
+            (Some(topic), None, None, None) => Ok(Address::Topic(topic)),
+            (None, Some(exchange), key, None) => {
+                Ok(Address::Exchange { exchange, key: key.unwrap_or_default() })
+            }
+            (None, None, None, Some(queue)) => Ok(Address::Queue(queue)),
+            _ => Err(bad_request("give one address: 'topic', 'exchange' with 'key', or 'queue'")),
+        }
+    }
+
+    fn take_body(&mut self) -> Result<Body<'a>, Failure> {
+        match (self.0.remove("json"), self.take("text")?, self.take::<String>("base64")?) {
+            (Some(json), None, None) => Ok(Body::Json(json.get())),
+            (None, Some(text), None) => Ok(Body::Text(text)),
+            (None, None, Some(base64)) => match BASE64_STANDARD.decode(base64) {
+                Ok(bytes) => Ok(Body::Binary(bytes)),
+                Err(error) => Err(bad_request(format!("field 'base64': {error}"))),
+            },
+            _ => Err(bad_request("give one body: 'json', 'text' or 'base64'")),
+        }
+    }
+
+    fn take_properties(&mut self) -> Result<JsonProperties, Failure> {
+        if self.0.get("headers").is_some_and(|raw| raw.get().len() > HEADERS_BYTES_MAX) {
+            let message =
+                format!("the headers are larger than the limit of {HEADERS_BYTES_MAX} bytes");
+            return Err(Failure { code: Code::TooLarge, message });
+        }
+        if self.take("retain")? == Some(true) {
+            return Err(bad_request("field 'retain': retained messages are not supported"));
+        }
+        let headers: Option<Map<String, Json>> = self.take("headers")?;
+        if headers.iter().flat_map(Map::values).any(|value| depth(value) >= HEADERS_DEPTH_MAX) {
+            return Err(bad_request(format!(
+                "field 'headers' nests more than {HEADERS_DEPTH_MAX} deep"
+            )));
+        }
+        Ok(JsonProperties {
+            headers,
+            content_type: self.take("content_type")?,
+            correlation_id: self.take("correlation_id")?,
+            message_id: self.take("message_id")?,
+            reply_to: self.take("reply_to")?,
+            priority: self.take("priority")?,
+            ttl_ms: self.take("ttl_ms")?,
+            persistent: self.take("persistent")?,
+        })
+    }
+}
+
+fn depth(json: &Json) -> usize {
+    match json {
+        Json::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Json::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn missing(name: &str) -> Failure {
+    bad_request(format!("missing field '{name}'"))
+}
