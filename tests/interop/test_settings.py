@@ -168,8 +168,9 @@ def test_variables_that_kubernetes_injects_are_ignored(start):
 
 
 def test_file_written_on_windows(start, settings):
-    path = settings('vhosts = ["a"]\r\n# a comment\r\nadmin_password = "pw"\r\n', codecs.BOM_UTF8)
-    assert may_log_in(start("serve", *AMQP_ONLY, "--config", path), vhost="a", password="pw")
+    text = 'vhosts = ["a"]\r\n# a comment\r\nadmin_user = "zoë"\r\nadmin_password = "pw"'
+    warren = start("serve", *AMQP_ONLY, "--config", settings(text, codecs.BOM_UTF8))
+    assert may_log_in(warren, vhost="a", user="zoë", password="pw")
 
 
 @pytest.mark.parametrize(
