@@ -40,7 +40,7 @@ pub struct ClientId(pub(crate) u64);
 
 /// Tells a queue from an earlier one of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct QueueId(pub(crate) u64);
+pub struct QueueId(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueSpec {

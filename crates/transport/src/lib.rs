@@ -6,7 +6,7 @@ mod gateway;
 mod link;
 mod output;
 mod session;
-#[cfg(feature = "testing")]
+#[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod websocket;
 

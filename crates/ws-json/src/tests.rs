@@ -1,1 +1,140 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value as Json, json};
+use warren_core::Outcome;
+use warren_transport::testing::{Fixture, Harness, broker, broker_that_cannot_store};
 
+use crate::JsonSession;
+use crate::request::{self, Address, Body, Request};
+use crate::response::Code;
+
+fn fixtures() -> Vec<Fixture> {
+    Fixture::all(concat!(env!("CARGO_MANIFEST_DIR"), "/../../proto-fixtures/ws-json"))
+}
+
+fn lines(fixture: &Fixture) -> impl Iterator<Item = &[u8]> {
+    fixture.bytes.trim_ascii_end().split(|&byte| byte == b'\n')
+}
+
+/// The broker writes no requests, so they are written here.
+fn encode(id: Option<&str>, request: Request<'_>) -> Json {
+    let raw = |text: &str| serde_json::from_str::<Json>(text).unwrap();
+    let address = |address| match address {
+        Address::Topic(topic) => json!({"topic": topic}),
+        Address::Exchange { exchange, key } => json!({"exchange": exchange, "key": key}),
+        Address::Queue(queue) => json!({"queue": queue}),
+    };
+    let body = |body| match body {
+        Body::Json(text) => json!({"json": raw(text)}),
+        Body::Text(text) => json!({"text": text}),
+        Body::Binary(bytes) => json!({"base64": BASE64_STANDARD.encode(bytes)}),
+    };
+    let parts = match request {
+        Request::Connect { user, password, vhost } => {
+            vec![json!({"op": "connect", "user": user, "password": password, "vhost": vhost})]
+        }
+        Request::Publish { address: to, body: what, properties } => {
+            vec![
+                json!({"op": "publish", "retain": false}),
+                address(to),
+                body(what),
+                json!(properties),
+            ]
+        }
+        Request::Subscribe { address: to, ack, prefetch } => {
+            vec![json!({"op": "subscribe", "ack": ack, "prefetch": prefetch}), address(to)]
+        }
+        Request::Unsubscribe { subscription } => {
+            vec![json!({"op": "unsubscribe", "subscription": raw(&subscription)})]
+        }
+        Request::Settle { tag, outcome: Outcome::Accept } => vec![json!({"op": "ack", "tag": tag})],
+        Request::Settle { tag, outcome } => {
+            vec![json!({"op": "nack", "tag": tag, "requeue": outcome == Outcome::Requeue})]
+        }
+        Request::Ping => vec![json!({"op": "ping"})],
+    };
+    let fields = parts.iter().flat_map(|part| part.as_object().unwrap().clone());
+    Json::Object(fields.chain(id.map(|id| ("id".into(), raw(id)))).collect())
+}
+
+/// A line stands for a WebSocket message, which the session only ever gets whole.
+#[test]
+fn captures_decode() {
+    for fixture in fixtures() {
+        fixture.check_decoding(|| {
+            |input: &[u8]| {
+                let end = input.iter().position(|&byte| byte == b'\n')?;
+                let (id, request) = request::parse(&input[..end]);
+                Some((format!("{id:?} {:?}", request.unwrap()), end + 1))
+            }
+        });
+    }
+}
+
+#[test]
+fn a_captured_request_that_is_cut_anywhere_is_a_bad_request() {
+    for line in fixtures().iter().flat_map(lines) {
+        for cut in 0..line.len() {
+            assert_eq!(request::parse(&line[..cut]).1.unwrap_err().code, Code::BadRequest);
+        }
+    }
+}
+
+#[test]
+fn captures_encode_again_with_every_field_that_they_had() {
+    for line in fixtures().iter().flat_map(lines) {
+        let (id, request) = request::parse(line);
+        let again = encode(id.as_deref(), request.unwrap());
+        for (name, value) in serde_json::from_slice::<Json>(line).unwrap().as_object().unwrap() {
+            assert_eq!(again.get(name), Some(value), "{name} in {}", line.escape_ascii());
+        }
+    }
+}
+
+fn connected(mut session: Harness<JsonSession>) -> impl FnMut(&str) -> String {
+    assert_eq!(session.send(br#"{"op":"connect","user":"guest","password":"guest"}"#), b"");
+    move |request| String::from_utf8(session.send(request.as_bytes())).unwrap()
+}
+
+#[test]
+fn an_id_comes_back_as_the_same_value() {
+    let mut ask = connected(Harness::new(&broker()));
+    for (id, echoed) in
+        [("12345678901234567890123", "12345678901234567890123"), (r#""\u0061\"""#, r#""a\"""#)]
+    {
+        assert_eq!(
+            ask(&format!(r#"{{"op":"ping","id": {id} }}"#)),
+            format!(r#"{{"op":"ok","id":{echoed}}}"#)
+        );
+    }
+    assert!(ask(r#"{"op":"ping","id":[]}"#).contains("field 'id' must be a string or a number"));
+}
+
+#[test]
+fn headers_nest_only_so_deep() {
+    let mut ask = connected(Harness::new(&broker()));
+    let mut publish = |depth: usize| {
+        let value = "[".repeat(depth - 1) + &"]".repeat(depth - 1);
+        ask(&format!(
+            r#"{{"op":"publish","id":1,"queue":"q","text":"","headers":{{"a":{value}}}}}"#
+        ))
+    };
+    assert_eq!(publish(64), r#"{"op":"ok","id":1,"routed":false}"#);
+    assert!(publish(65).contains("field 'headers' nests more than 64 deep"));
+}
+
+#[test]
+fn a_refused_subscription_leaves_its_id_free() {
+    let mut ask = connected(Harness::new(&broker()));
+    assert!(ask(r#"{"op":"subscribe","id":1,"exchange":"missing"}"#).contains("not_found"));
+    assert_eq!(ask(r#"{"op":"subscribe","id":1,"topic":"t"}"#), r#"{"op":"ok","id":1}"#);
+}
+
+#[test]
+fn a_message_that_cannot_be_stored_is_rejected() {
+    let mut ask = connected(Harness::new(&broker_that_cannot_store()));
+    let answer = ask(r#"{"op":"publish","id":1,"topic":"kept","text":"","persistent":true}"#);
+    assert_eq!(
+        answer,
+        r#"{"op":"error","id":1,"code":"rejected","message":"the message was refused"}"#
+    );
+}

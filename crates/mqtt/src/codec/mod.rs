@@ -8,7 +8,7 @@ pub(crate) mod write;
 #[cfg(test)]
 mod mqttbytes_faults;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use mqttbytes::v5::DisconnectReasonCode;
 use nom::error::{ErrorKind, ParseError};

@@ -1,0 +1,101 @@
+//! Random histories of one queue, checked against what must hold for all of them.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use warren_core::*;
+
+use crate::support::*;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Publish,
+    Consume { prefetch: u32 },
+    Read,
+    Settle { which: usize, requeue: bool },
+    Cancel,
+    CloseLane,
+    Reconnect,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        6 => Just(Step::Publish),
+        3 => (0..4u32).prop_map(|prefetch| Step::Consume { prefetch }),
+        3 => Just(Step::Read),
+        6 => (0..8usize, any::<bool>()).prop_map(|(which, requeue)| Step::Settle { which, requeue }),
+        1 => Just(Step::Cancel),
+        1 => Just(Step::CloseLane),
+        1 => Just(Step::Reconnect),
+    ]
+}
+
+struct Worker {
+    tester: Tester,
+    is_consuming: bool,
+    held: Vec<Got>,
+}
+
+impl Worker {
+    fn new(tester: Tester) -> Self {
+        Self { tester, is_consuming: false, held: vec![] }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn every_message_is_acked_once_or_still_queued_in_order(
+        steps in proptest::collection::vec((0..3usize, step()), 0..200),
+    ) {
+        let broker = broker();
+        let mut publisher = Tester::new(&broker);
+        publisher.fill("q", &[]);
+        let mut workers = [(); 3].map(|()| Worker::new(Tester::new(&broker)));
+        let (mut published, mut acked, mut seen) = (0, BTreeSet::new(), BTreeSet::new());
+
+        for (index, step) in steps {
+            let worker = &mut workers[index];
+            match step {
+                Step::Publish => {
+                    publisher.fill("q", &[&format!("{published:03}")]);
+                    published += 1;
+                    // The workers' mail stays unread, for a later step to find on its way.
+                    continue;
+                }
+                Step::Consume { prefetch } if !worker.is_consuming => {
+                    worker.tester.ok(consumer("q", AckMode::Always, prefetch));
+                    worker.is_consuming = true;
+                }
+                Step::Settle { which, requeue } if which < worker.held.len() => {
+                    let got = worker.held.remove(which);
+                    let outcome = if requeue { Outcome::Requeue } else { Outcome::Accept };
+                    worker.tester.settle(Selection::One(got.tag), outcome);
+                    prop_assert!(requeue || acked.insert(got.body), "acked twice");
+                }
+                Step::Cancel => {
+                    worker.tester.ok(Command::Cancel("q".into()));
+                    worker.is_consuming = false;
+                }
+                Step::CloseLane => worker.tester.submit(LANE, Command::CloseLane),
+                Step::Reconnect => *worker = Worker::new(Tester::new(&broker)),
+                _ => {}
+            }
+            for got in worker.tester.deliveries() {
+                prop_assert_eq!(got.redelivered, !seen.insert(got.body.clone()));
+                prop_assert!(!acked.contains(&got.body), "delivered after its ack");
+                worker.held.push(got);
+            }
+            if !worker.tester.answers().is_empty() {
+                (worker.is_consuming, worker.held) = (false, vec![]);
+            }
+        }
+
+        drop(workers);
+        let left = (0..published).map(|it| format!("{it:03}")).filter(|it| !acked.contains(it));
+        let marked = left.map(|body| if seen.contains(&body) { body + "!" } else { body });
+        prop_assert_eq!(publisher.drain("q"), marked.collect::<Vec<_>>());
+    }
+}

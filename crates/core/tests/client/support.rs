@@ -1,0 +1,215 @@
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
+
+use warren_core::*;
+
+pub(crate) const LANE: LaneId = LaneId(1);
+
+static BARE: Encoding =
+    Encoding { name: "bare", decode: |_, _| Properties::default(), encode: |_| vec![] };
+
+pub(crate) fn broker() -> Arc<Broker> {
+    with_guest(Broker::in_memory(Limits::default()))
+}
+
+pub(crate) fn with_guest(broker: Arc<Broker>) -> Arc<Broker> {
+    broker.apply(Change::PutUser(User::guest())).unwrap();
+    broker
+}
+
+pub(crate) fn message(exchange: &str, subject: Subject, body: &str) -> Message {
+    Message {
+        exchange: exchange.into(),
+        subject,
+        properties: MessageProperties::new(&BARE, b""),
+        body: body.as_bytes().into(),
+        persistent: true,
+        arrived: UnixMillis(0),
+    }
+}
+
+pub(crate) fn to_queue(queue: &str, body: &str) -> Publish {
+    Publish::new(message("", Subject::dotted(queue), body))
+}
+
+pub(crate) fn durable(name: &str) -> DeclareQueue {
+    let name = QueueName::Chosen(name.into());
+    DeclareQueue {
+        durable: true,
+        exclusive: false,
+        auto_delete: false,
+        ..DeclareQueue::private(name)
+    }
+}
+
+pub(crate) fn consumer(queue: &str, acks: AckMode, prefetch: u32) -> Command {
+    let (queue, label) = (queue.into(), queue.into());
+    Command::Consume(Box::new(Consume { queue, label, acks, prefetch, exclusive: false }))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Got {
+    pub(crate) body: String,
+    pub(crate) consumer: String,
+    pub(crate) tag: u64,
+    pub(crate) needs_ack: bool,
+    pub(crate) redelivered: bool,
+    pub(crate) identifiers: Vec<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct Recorder {
+    requests: VecDeque<Request<()>>,
+    pub(crate) answers: Vec<Result<Answer, Error>>,
+    pub(crate) deliveries: Vec<Got>,
+    pub(crate) cancelled: Vec<String>,
+    pub(crate) evicted: Option<Eviction>,
+}
+
+impl Peer for Recorder {
+    type Token = ();
+    const FAILURE_STOPS_LANE: bool = true;
+
+    fn requests(&mut self) -> &mut VecDeque<Request<()>> {
+        &mut self.requests
+    }
+
+    fn handle_event(&mut self, event: Event<'_, ()>) {
+        match event {
+            Event::Answer { result, .. } => self.answers.push(result),
+            Event::Delivery(delivery) => self.deliveries.push(Got {
+                body: String::from_utf8(delivery.message.body.to_vec()).unwrap(),
+                consumer: delivery.consumer.into(),
+                tag: delivery.tag,
+                needs_ack: delivery.needs_ack,
+                redelivered: delivery.redelivered,
+                identifiers: delivery.marks.identifiers().to_vec(),
+            }),
+            Event::Cancelled { consumer, .. } => self.cancelled.push(consumer.into()),
+            Event::Evicted(eviction) => self.evicted = Some(eviction),
+        }
+    }
+
+    fn reserve(&mut self, _: usize) {}
+
+    fn is_open(&self) -> bool {
+        self.evicted.is_none()
+    }
+
+    fn has_room(&self) -> bool {
+        true
+    }
+}
+
+/// A client that moves only when a test moves it.
+pub(crate) struct Tester {
+    pub(crate) client: Client<()>,
+    pub(crate) seen: Recorder,
+}
+
+impl Tester {
+    pub(crate) fn stranger(broker: &Arc<Broker>, is_local: bool) -> Self {
+        Self { client: Client::new(Arc::clone(broker), is_local), seen: Recorder::default() }
+    }
+
+    pub(crate) fn in_vhost(broker: &Arc<Broker>, vhost: &str) -> Self {
+        let mut tester = Self::stranger(broker, true);
+        tester.ok(Command::LogIn(None));
+        tester.ok(Command::Enter { vhost: vhost.into(), or_default: false });
+        tester
+    }
+
+    pub(crate) fn new(broker: &Arc<Broker>) -> Self {
+        Self::in_vhost(broker, DEFAULT_VHOST)
+    }
+
+    pub(crate) fn submit(&mut self, lane: LaneId, command: Command) {
+        self.seen.requests.push_back(Request { lane, command, token: (), quiet: false });
+    }
+
+    /// One turn, after which the deliveries count as unwritten.
+    pub(crate) fn turn(&mut self, waker: &Waker) -> bool {
+        self.client.advance(&mut self.seen, waker);
+        self.client.park(&mut self.seen, waker)
+    }
+
+    /// Runs until there is nothing to do, writing all that comes.
+    pub(crate) fn run(&mut self, waker: &Waker) {
+        loop {
+            self.client.advance(&mut self.seen, waker);
+            self.client.note_flushed();
+            if self.seen.evicted.is_some() || self.client.park(&mut self.seen, waker) {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn answers(&mut self) -> Vec<Result<Answer, Error>> {
+        self.run(Waker::noop());
+        mem::take(&mut self.seen.answers)
+    }
+
+    pub(crate) fn ask_on(&mut self, lane: LaneId, command: Command) -> Result<Answer, Error> {
+        self.submit(lane, command);
+        let [answer] = self.answers().try_into().unwrap();
+        answer
+    }
+
+    pub(crate) fn ok(&mut self, command: Command) -> Answer {
+        self.ask_on(LANE, command).unwrap()
+    }
+
+    /// Runs a command on a lane of its own, since the failure closes it.
+    pub(crate) fn refusal(&mut self, command: Command) -> String {
+        let error = self.ask_on(LaneId(99), command).unwrap_err();
+        self.ask_on(LaneId(99), Command::CloseLane).unwrap();
+        error.to_string()
+    }
+
+    pub(crate) fn declare(&mut self, declare: DeclareQueue) {
+        self.ok(Command::DeclareQueue(Box::new(declare)));
+    }
+
+    pub(crate) fn fill(&mut self, queue: &str, bodies: &[&str]) {
+        self.declare(durable(queue));
+        for body in bodies {
+            self.ok(Command::Publish(to_queue(queue, body)));
+        }
+    }
+
+    pub(crate) fn settle(&mut self, deliveries: Selection, outcome: Outcome) {
+        self.ok(Command::Settle(Settle { deliveries, outcome, transaction: None }));
+    }
+
+    pub(crate) fn deliveries(&mut self) -> Vec<Got> {
+        self.run(Waker::noop());
+        mem::take(&mut self.seen.deliveries)
+    }
+
+    pub(crate) fn bodies(&mut self) -> Vec<String> {
+        self.deliveries().into_iter().map(|got| got.body).collect()
+    }
+
+    /// Empties a queue. A redelivered message has a `!` after its body.
+    pub(crate) fn drain(&mut self, queue: &str) -> Vec<String> {
+        let next = || match self.ok(Command::Fetch { queue: queue.into(), needs_ack: false }) {
+            Answer::Fetched(fetched) => fetched.map(|it| {
+                let body = str::from_utf8(&it.message.body).unwrap();
+                format!("{body}{}", if it.redelivered { "!" } else { "" })
+            }),
+            other => panic!("{other:?}"),
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    pub(crate) fn depth(&mut self, queue: &str) -> usize {
+        match self.ok(Command::InspectQueue(queue.into())) {
+            Answer::Queue { messages, .. } => messages,
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+pub(crate) const NONE: [&str; 0] = [];

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use warren_core::storage::{MessageLog, Record, Sequence, StoreError, Volatile};
+use warren_core::{
+    Binding, BindingOptions, Broker, Change, DEFAULT_VHOST, Destination, Limits, Pattern, QueueId,
+    QueueSpec, TOPIC_EXCHANGE, Table, TopologyChange, User,
+};
+
+/// With the guest.
+pub fn broker() -> Arc<Broker> {
+    prepare(Broker::in_memory(Limits::default()), vec![])
+}
+
+/// Every sync of its log fails. The topic `kept` leads to a durable queue.
+pub fn broker_that_cannot_store() -> Arc<Broker> {
+    let queue = QueueSpec {
+        id: QueueId(u64::MAX),
+        name: "kept".into(),
+        durable: true,
+        auto_delete: false,
+        owner: None,
+        arguments: Table::default(),
+    };
+    let binding =
+        Binding::new(TOPIC_EXCHANGE, Destination::Queue("kept".into()), Pattern::dotted("kept"));
+    let changes = vec![
+        TopologyChange::AddQueue(queue),
+        TopologyChange::Bind(binding, BindingOptions::default()),
+    ];
+    let (definitions, log) = (Arc::new(Volatile::default()), Arc::new(BrokenLog::default()));
+    prepare(Broker::new(Limits::default(), definitions, log), changes)
+}
+
+fn prepare(broker: Arc<Broker>, changes: Vec<TopologyChange>) -> Arc<Broker> {
+    let changes =
+        changes.into_iter().map(|change| Change::Topology { vhost: DEFAULT_VHOST.into(), change });
+    for change in changes.chain([Change::PutUser(User::guest())]) {
+        broker.apply(change).expect("the change is valid");
+    }
+    broker
+}
+
+#[derive(Default)]
+struct BrokenLog(Volatile);
+
+impl MessageLog for BrokenLog {
+    fn append(&self, record: &Record<'_>) -> Sequence {
+        self.0.append(record)
+    }
+
+    fn poll_synced(&self, _: Sequence, _: &Waker) -> Poll<Result<(), StoreError>> {
+        Poll::Ready(Err(StoreError("the disk has failed".into())))
+    }
+}

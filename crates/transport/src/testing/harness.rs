@@ -1,0 +1,56 @@
+use std::sync::Arc;
+use std::task::Waker;
+
+use warren_core::{Broker, Client, Peer};
+
+use crate::session::Adapter;
+use crate::{Output, Session};
+
+/// Stands in for the driver. Everything happens within the call that causes it.
+pub struct Harness<S: Session> {
+    adapter: Adapter<S>,
+    client: Option<Client<S::Token>>,
+    input: Vec<u8>,
+}
+
+impl<S: Session> Harness<S> {
+    pub fn new(broker: &Arc<Broker>) -> Self {
+        Self {
+            adapter: Adapter::new(broker.limits(), Output::new(false)),
+            client: Some(Client::new(Arc::clone(broker), true)),
+            input: vec![],
+        }
+    }
+
+    /// Gives the session bytes from its client, and returns all that it writes.
+    pub fn send(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.input.extend_from_slice(bytes);
+        self.receive()
+    }
+
+    /// Returns all that the session has to write.
+    pub fn receive(&mut self) -> Vec<u8> {
+        let mut written = vec![];
+        while let Some(client) = &mut self.client {
+            if !self.input.is_empty() {
+                self.input.drain(..self.adapter.handle_bytes(&self.input));
+            }
+            let was_paused = self.adapter.out.is_paused;
+            client.advance(&mut self.adapter, Waker::noop());
+            self.adapter.session.end_batch(&mut self.adapter.out);
+            written.extend_from_slice(&self.adapter.out.wire.split());
+            client.note_flushed();
+            let is_resumed = was_paused && !self.adapter.out.is_paused;
+            if !self.adapter.is_open() {
+                self.client = None;
+            } else if client.park(&mut self.adapter, Waker::noop()) && !is_resumed {
+                break;
+            }
+        }
+        written
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.client.is_some()
+    }
+}
