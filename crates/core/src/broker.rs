@@ -8,32 +8,9 @@ use crate::mailbox::{Letter, Mailbox, Wakeups};
 use crate::storage::{DefinitionStore, MessageLog, Volatile};
 use crate::user::GUEST;
 use crate::vhost::Vhost;
-use crate::{Change, ClientId, Credentials, Error, Eviction, Name, QueueId, User};
+use crate::{Change, ClientId, Credentials, Error, Eviction, Limits, Name, QueueId, User};
 
 pub const DEFAULT_VHOST: &str = "/";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limits {
-    /// The size of a message's body.
-    pub message_bytes_max: usize,
-    /// What all the open transactions of one client may hold.
-    pub transaction_bytes_max: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { message_bytes_max: 16 << 20, transaction_bytes_max: 1 << 30 }
-    }
-}
-
-impl Limits {
-    /// Adapters call this as soon as a size is declared, without waiting for the bytes.
-    #[inline]
-    pub fn check_message_size(&self, size: u64) -> Result<(), Error> {
-        let max = self.message_bytes_max;
-        if size > max as u64 { Err(Error::MessageTooLarge { size, max }) } else { Ok(()) }
-    }
-}
 
 /// What all clients share. It starts with the default vhost, and no user.
 pub struct Broker {

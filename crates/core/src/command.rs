@@ -115,7 +115,7 @@ impl QueueName {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DeclareQueue {
     pub name: QueueName,
     pub durable: bool,

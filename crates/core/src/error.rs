@@ -1,7 +1,7 @@
 use std::fmt;
 
+use crate::Name;
 use crate::storage::StoreError;
-use crate::{Name, SUBJECT_BYTES_MAX};
 
 /// Why the core refused a command.
 ///
@@ -18,7 +18,10 @@ pub enum Error {
     NoSuchVhost(Name),
     #[error("no {0}")]
     NotFound(Resource),
-    #[error("cannot obtain exclusive access to locked {0}")]
+    #[error(
+        "cannot obtain exclusive access to locked {0}. It could be originally declared on another \
+         connection or the exclusive property value does not match that of the original declaration."
+    )]
     Locked(Resource),
     #[error("{kind} name '{name}' contains reserved prefix 'amq.*'")]
     ReservedName { kind: &'static str, name: Name },
@@ -48,8 +51,10 @@ pub enum Error {
     WrongUserId { claimed: Box<str>, actual: Name },
     #[error("message size {size} is larger than configured max size {max}")]
     MessageTooLarge { size: u64, max: usize },
-    #[error("routing key of {0} bytes is longer than the limit of {SUBJECT_BYTES_MAX}")]
-    SubjectTooLong(usize),
+    #[error("properties of {size} bytes are larger than the limit of {max}")]
+    PropertiesTooLarge { size: usize, max: usize },
+    #[error("{what} of {count} {unit} is longer than the limit of {max}")]
+    TooLong { what: &'static str, count: usize, max: usize, unit: &'static str },
     #[error("open transactions hold more than the limit of {0} bytes")]
     TransactionTooLarge(usize),
     #[error(transparent)]
@@ -89,11 +94,12 @@ impl Error {
             | Self::InUse(_)
             | Self::NotEmpty(_)
             | Self::ConsumerExists(_) => ErrorKind::Conflict,
-            Self::InvalidMatch(_) | Self::UnknownTag(_) | Self::WrongUserId { .. } => {
-                ErrorKind::Invalid
-            }
+            Self::InvalidMatch(_)
+            | Self::TooLong { .. }
+            | Self::UnknownTag(_)
+            | Self::WrongUserId { .. } => ErrorKind::Invalid,
             Self::MessageTooLarge { .. }
-            | Self::SubjectTooLong(_)
+            | Self::PropertiesTooLarge { .. }
             | Self::TransactionTooLarge(_) => ErrorKind::TooLarge,
             Self::Store(_) => ErrorKind::Internal,
         }

@@ -17,7 +17,7 @@ pub enum Event<'a, Token> {
         lane: LaneId,
         consumer: &'a str,
     },
-    /// The client must end.
+    /// The client must end. It may first run the commands that it has already been sent.
     Evicted(Eviction),
 }
 

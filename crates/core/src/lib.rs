@@ -9,6 +9,7 @@ mod command;
 mod definitions;
 mod error;
 mod event;
+mod limits;
 mod mailbox;
 mod message;
 mod name;
@@ -22,7 +23,7 @@ mod user;
 mod value;
 mod vhost;
 
-pub use broker::{Broker, DEFAULT_VHOST, Limits};
+pub use broker::{Broker, DEFAULT_VHOST};
 pub use client::{Client, Peer};
 pub use command::{
     AckMode, Command, Consume, Credentials, DeclareQueue, LaneId, Outcome, Publish, QueueName,
@@ -34,9 +35,10 @@ pub use definitions::{
 };
 pub use error::{Error, ErrorKind};
 pub use event::{Answer, Delivery, Event, Eviction, Fetched, Verdict};
+pub use limits::Limits;
 pub use message::{Encoding, Message, MessageProperties, UnixMillis};
 pub use name::{GeneratedName, Name};
 pub use properties::{CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER};
-pub use subject::{Pattern, SUBJECT_BYTES_MAX, Separator, Subject};
+pub use subject::{Pattern, Separator, Subject};
 pub use user::{PasswordHash, User};
-pub use value::{Table, Value, as_text, text_or_base64};
+pub use value::{Table, Value, as_text, is_unprintable, text_or_base64};

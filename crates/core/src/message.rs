@@ -50,7 +50,7 @@ impl Message {
     /// About what the message takes in a buffer or in memory.
     pub(crate) fn size(&self) -> usize {
         const OVERHEAD: usize = 64;
-        OVERHEAD + self.subject.text.len() + self.properties.bytes.len() + self.body.len()
+        OVERHEAD + self.subject.text.len() + self.properties.size() + self.body.len()
     }
 
     fn translations(&self) -> &Translations {
@@ -94,6 +94,10 @@ impl MessageProperties {
     #[inline]
     pub fn new(encoding: &'static Encoding, bytes: &[u8]) -> Self {
         Self { encoding, bytes: SmallVec::from_slice(bytes), translations: OnceLock::new() }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
     }
 }
 

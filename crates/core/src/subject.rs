@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Name;
 
-/// The longest subject that any protocol can express.
-pub const SUBJECT_BYTES_MAX: usize = 65_535;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Separator {
     /// `plant.7.temp`, with the wildcards `*` and `#`.
@@ -92,7 +89,6 @@ impl Pattern {
         let mut levels = text.rsplit('/');
         let is_one_level = |level: &str| level == "+" || !level.contains(['+', '#', '\0']);
         let is_valid = !text.is_empty()
-            && text.len() <= SUBJECT_BYTES_MAX
             && levels.next().is_some_and(|last| last == "#" || is_one_level(last))
             && levels.all(is_one_level);
         is_valid.then(|| Self { separator: Separator::Slash, text: text.into() })

@@ -106,6 +106,12 @@ pub fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
+/// Control characters, and the code points that Unicode keeps out of interchange.
+pub fn is_unprintable(character: char) -> bool {
+    let code = u32::from(character);
+    character.is_control() || (0xFDD0..=0xFDEF).contains(&code) || code & 0xFFFE == 0xFFFE
+}
+
 pub fn text_or_base64(bytes: &[u8]) -> Cow<'_, str> {
     as_text(bytes).map_or_else(|| BASE64_STANDARD.encode(bytes).into(), Cow::Borrowed)
 }

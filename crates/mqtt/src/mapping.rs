@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use warren_core::{
     CORRELATION_HEADER, Encoding, Message, Properties, REPLY_TOPIC_HEADER, Separator, Subject,
-    text_or_base64,
+    is_unprintable,
 };
 
 use crate::codec::primitive::FIELD_BYTES_MAX;
@@ -12,15 +12,36 @@ use crate::codec::properties::{self, Property};
 
 pub(crate) static MQTT: Encoding = Encoding { name: "mqtt-5", decode, encode };
 
-/// The topic for a subject. A key from another protocol may hold characters that are forbidden in
-/// a topic [MQTT-3.3.2-2], and these are written as in a URL.
+/// The topic for a subject. A key from another protocol may hold wildcards, which are forbidden in
+/// a topic [MQTT-3.3.2-2].
 #[inline]
 pub(crate) fn topic_of(subject: &Subject) -> Cow<'_, str> {
     let topic = subject.written_with(Separator::Slash);
-    if subject.separator == Separator::Slash || Subject::is_valid_topic(&topic) {
+    if subject.separator == Separator::Slash {
         return topic;
     }
-    topic.replace('+', "%2B").replace('#', "%23").replace('\0', "%00").into()
+    escape(topic, |character| matches!(character, '+' | '#') || is_unprintable(character))
+}
+
+/// A client may treat these characters as malformed (section 1.5.4), and libmosquitto does.
+fn string_of(text: Cow<'_, str>) -> Cow<'_, str> {
+    escape(text, is_unprintable)
+}
+
+/// Writes the chosen characters as in a URL.
+fn escape(text: Cow<'_, str>, is_chosen: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&is_chosen) {
+        return text;
+    }
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if is_chosen(character) {
+            escaped.extend(character.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
 }
 
 fn decode(bytes: &[u8], message: &Message) -> Properties {
@@ -55,7 +76,7 @@ fn encode(message: &Message) -> Vec<u8> {
     let neutral = message.neutral_properties();
     let fits = |bytes: &[u8]| bytes.len() <= FIELD_BYTES_MAX;
     let mut out = vec![];
-    if let Some(text) = neutral.content_type.as_ref().map(|it| text_or_base64(it.as_bytes()))
+    if let Some(text) = neutral.content_type.as_ref().map(|it| string_of(it.into()))
         && fits(text.as_bytes())
     {
         Property::ContentType(&text).write(&mut out);
@@ -64,7 +85,7 @@ fn encode(message: &Message) -> Vec<u8> {
         Property::CorrelationData(bytes).write(&mut out);
     }
     for (name, value) in neutral.headers.distinct() {
-        let (name, text) = (text_or_base64(name.as_bytes()), value.to_text());
+        let (name, text) = (string_of(name.into()), string_of(value.to_text()));
         if !fits(name.as_bytes()) || !fits(text.as_bytes()) {
             continue;
         }

@@ -10,10 +10,14 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_appender::non_blocking::NonBlockingBuilder;
 
 use crate::server::Server;
 use crate::settings::{Flags, Settings};
+
+const LOG_LINES_MAX: usize = 4096;
 
 /// A message takes two small allocations, and is often freed by another thread than made it.
 #[global_allocator]
@@ -61,14 +65,25 @@ fn fail(cause: &str) -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// Each connection takes a descriptor, and the usual soft limit is only 1,024.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
 fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
     let settings = Settings::load(flags, |name| std::env::var_os(name))?;
+    // Lines are dropped while nobody takes them, since a full pipe must not stop the broker.
+    let (log, _flushed_on_return) =
+        NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES_MAX).finish(io::stderr());
     tracing_subscriber::fmt()
         .with_max_level(settings.log_level)
         .with_target(false)
-        .with_writer(io::stderr)
-        .log_internal_errors(false)
+        .with_writer(log)
         .init();
+    raise_descriptor_limit();
     tokio::runtime::Runtime::new()?.block_on(async {
         // Before the banner, so that whoever has seen it can stop the broker cleanly.
         let mut terminate = signal(SignalKind::terminate())?;

@@ -4,7 +4,6 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashSet;
 use warren_core::{Encoding, Message, Name, Properties, Value};
 
 use crate::codec::{Version, header_lines, write_header};
@@ -62,8 +61,8 @@ pub(crate) fn reply_destination(reply_to: &str) -> Cow<'_, str> {
 }
 
 fn decode(lines: &[u8], version: Version) -> Properties {
-    let (mut properties, mut seen) = (Properties::default(), HashSet::default());
-    for header in header_lines(lines).filter(|header| seen.insert(header.name)) {
+    let mut properties = Properties::default();
+    for header in header_lines(lines) {
         let name = Name::from_utf8_lossy(&version.unescape(header.name));
         let value = version.unescape(header.value);
         match str::from_utf8(&value) {

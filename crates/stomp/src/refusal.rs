@@ -22,9 +22,13 @@ impl From<Error> for Box<Refusal> {
     /// Clients match on RabbitMQ's words for these, which come from AMQP's reply codes.
     fn from(error: Error) -> Self {
         let summary = match (&error, error.kind()) {
-            (Error::NoSuchVhost(_), _) | (_, ErrorKind::Unauthenticated) => {
-                return refusal("Bad CONNECT", error);
+            (Error::NoSuchVhost(vhost), _) => {
+                return refusal("Bad CONNECT", format!("Virtual host '{vhost}' access denied"));
             }
+            (Error::LoginRefused(user), _) => {
+                return refusal("Bad CONNECT", format!("Access refused for user '{user}'"));
+            }
+            (_, ErrorKind::Unauthenticated) => return refusal("Bad CONNECT", error),
             (_, ErrorKind::Forbidden) => "access_refused",
             (_, ErrorKind::NotFound) => "not_found",
             (_, ErrorKind::Locked) => "resource_locked",

@@ -47,9 +47,11 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
+    /// The reason is cut and escaped, since it can quote what the client sent.
     pub(crate) fn log(&self, protocol: &str, address: SocketAddr) {
-        // Written with escapes, since a reason can quote what the client sent.
+        const REASON_BYTES_MAX: usize = 512;
         let reason = self.to_string();
+        let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
         if matches!(self, Self::Requested | Self::Disconnected | Self::Broker(Cause::ShuttingDown))
         {
             tracing::debug!(protocol, %address, ?reason, "connection closed");

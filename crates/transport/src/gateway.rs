@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use warren_core::Broker;
 
-use crate::driver::{Arrival, Connection};
+use crate::driver::{Arrival, Connection, LINGER_TIME_MAX};
 use crate::link::Stream;
 use crate::{LOGIN_BYTES_MAX, Session, WebSocketProtocol, websocket};
 
@@ -137,7 +137,7 @@ impl Gateway {
             Some(result) => result,
             None => {
                 connection.as_mut().graceful_shutdown();
-                connection.await
+                timeout(LINGER_TIME_MAX, connection).await.unwrap_or(Ok(()))
             }
         };
         if let Err(error) = result {

@@ -14,7 +14,7 @@ use crate::output::TextFrames;
 /// How much one read asks for, and about how much a connection reads before others get a turn.
 pub(crate) const READ_BYTES: usize = 64 * 1024;
 
-pub(crate) trait Link: Send {
+pub(crate) trait Link: Send + 'static {
     /// Whether the bytes travel in messages whose boundaries the client sees.
     const HAS_MESSAGES: bool;
 
@@ -33,6 +33,11 @@ pub(crate) trait Link: Send {
         text_frames: &mut TextFrames,
     ) -> Poll<io::Result<()>>;
 
+    /// Whether part of a message has arrived since the last call.
+    fn take_progress(&mut self) -> bool {
+        false
+    }
+
     /// Raises the limit on a message's size from the one that holds before login.
     fn allow_messages_of(&mut self, _bytes_max: usize) {}
 
@@ -43,7 +48,7 @@ pub(crate) trait Link: Send {
 /// A plain stream of bytes, such as TCP.
 pub(crate) struct Stream<T>(pub(crate) T);
 
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Link for Stream<T> {
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Link for Stream<T> {
     const HAS_MESSAGES: bool = false;
 
     fn poll_read(

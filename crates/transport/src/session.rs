@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
-use warren_core::{Answer, Delivery, Error, Event, LaneId, Limits, Peer, Request};
+use bytes::{Buf, BytesMut};
+use warren_core::{Answer, Delivery, Error, Event, Eviction, LaneId, Limits, Peer, Request};
 
+use crate::link::READ_BYTES;
 use crate::{Cause, Output};
 
 /// The largest frame, packet or WebSocket message that a client may send before it has logged in.
@@ -69,24 +71,31 @@ pub(crate) struct Adapter<S: Session> {
     pub(crate) out: Output<S::Token>,
     /// How much of the unwritten output is deliveries.
     pub(crate) delivery_bytes: usize,
+    /// For the driver to take, and to act on when it has read what the client has sent.
+    pub(crate) eviction: Option<Eviction>,
 }
 
 impl<S: Session> Adapter<S> {
     pub(crate) fn new(limits: Limits, out: Output<S::Token>) -> Self {
-        Self { session: S::new(limits), out, delivery_bytes: 0 }
+        Self { session: S::new(limits), out, delivery_bytes: 0, eviction: None }
     }
 
-    /// Returns how many bytes were used.
-    pub(crate) fn handle_bytes(&mut self, input: &[u8]) -> usize {
-        let mut used = 0;
-        while self.out.takes_input() {
-            let length = self.session.handle_frame(&input[used..], &mut self.out);
-            used += length;
-            if length == 0 || used == input.len() {
-                break;
+    /// Takes whole frames off `input`, about one read's worth at most. Returns true if it stopped
+    /// before the session had seen all of it.
+    pub(crate) fn handle_bytes(&mut self, input: &mut BytesMut) -> bool {
+        let mut rest = &input[..];
+        let is_cut_short = loop {
+            if !self.out.takes_input() || input.len() - rest.len() > READ_BYTES {
+                break true;
             }
-        }
-        used
+            let length = self.session.handle_frame(rest, &mut self.out);
+            rest = &rest[length..];
+            if length == 0 || rest.is_empty() {
+                break false;
+            }
+        };
+        input.advance(input.len() - rest.len());
+        is_cut_short
     }
 
     pub(crate) fn close_for(&mut self, cause: Cause) {
@@ -118,7 +127,7 @@ impl<S: Session> Peer for Adapter<S> {
                 self.delivery_bytes += out.wire.len() - before;
             }
             Event::Cancelled { lane, consumer } => session.handle_cancelled(lane, consumer, out),
-            Event::Evicted(eviction) => self.close_for(eviction.into()),
+            Event::Evicted(eviction) => self.eviction = Some(eviction),
         }
     }
 

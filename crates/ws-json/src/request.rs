@@ -12,6 +12,7 @@ use warren_core::{Name, Outcome};
 use crate::mapping::JsonProperties;
 use crate::response::{Code, Failure, bad_request};
 
+const ID_BYTES_MAX: usize = 1024;
 /// The headers of one message, as JSON.
 const HEADERS_BYTES_MAX: usize = 64 * 1024;
 
@@ -131,6 +132,9 @@ impl<'a> Fields<'a> {
         let Some(raw) = self.0.get(name).map(|raw| raw.get()) else { return Ok(None) };
         if raw.starts_with(['[', '{', 't', 'f']) {
             return Err(bad_request(format!("field '{name}' must be a string or a number")));
+        }
+        if raw.len() > ID_BYTES_MAX {
+            return Err(bad_request(format!("field '{name}' is longer than {ID_BYTES_MAX} bytes")));
         }
         // A string is written anew, so that its escapes make no other id. A number is kept as it
         // is, so that it comes back with all its digits.

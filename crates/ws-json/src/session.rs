@@ -5,7 +5,7 @@ use warren_core::{
     AckMode, Answer, Binding, BindingOptions, Command, Consume, Credentials, DEFAULT_EXCHANGE,
     DEFAULT_VHOST, DeclareQueue, Delivery, Destination, Error, GeneratedName, LaneId, Limits,
     Message, MessageProperties, Name, Pattern, Publish, QueueName, Settle, Subject, TOPIC_EXCHANGE,
-    Verdict,
+    Verdict, is_unprintable,
 };
 use warren_transport::{Cause, Session};
 
@@ -223,8 +223,12 @@ fn message(
     out: &Output,
 ) -> Result<Message, Failure> {
     let (exchange, subject) = match address {
-        Address::Topic(topic) if !Subject::is_valid_topic(&topic) => {
-            return Err(bad_request("field 'topic' is empty, or has a wildcard or a NUL"));
+        Address::Topic(topic)
+            if !Subject::is_valid_topic(&topic) || topic.contains(is_unprintable) =>
+        {
+            return Err(bad_request(
+                "field 'topic' is empty, or has a wildcard or a control character",
+            ));
         }
         Address::Topic(topic) => (TOPIC_EXCHANGE.into(), Subject::slashed(topic)),
         Address::Exchange { exchange, key } => (exchange, Subject::dotted(key)),

@@ -4,9 +4,9 @@ use std::fmt;
 
 use bytes::BufMut;
 
-use super::Parsed;
 use super::field::{Field, ShortBytes};
 use super::table::FieldTable;
+use super::{MALFORMED, Parsed};
 
 /// Each row gives the bit that says whether the property is there.
 macro_rules! properties {
@@ -20,6 +20,10 @@ macro_rules! properties {
             #[inline]
             fn parse(input: &'a [u8]) -> Parsed<'a, Self> {
                 let (input, present) = u16::parse(input)?;
+                // They announce properties that do not exist, which a consumer could not read.
+                if present & 0b11 != 0 {
+                    return Err(MALFORMED);
+                }
                 $(let (input, $name) = parse_if(present >> $bit & 1 == 1, input)?;)*
                 Ok((input, Self { $($name,)* }))
             }

@@ -120,7 +120,7 @@ fn value(input: &[u8]) -> Parsed<'_, Shallow<'_>> {
         b't' => be_u8.map(|flag| Shallow::Scalar(Value::Bool(flag != 0))).parse(input),
         b'b' => be_i8.map(integer).parse(input),
         b'B' => be_u8.map(integer).parse(input),
-        b's' | b'U' => be_i16.map(integer).parse(input),
+        b's' => be_i16.map(integer).parse(input),
         b'u' => be_u16.map(integer).parse(input),
         b'I' => be_i32.map(integer).parse(input),
         b'i' => be_u32.map(integer).parse(input),

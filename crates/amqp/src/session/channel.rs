@@ -199,7 +199,8 @@ impl Channel {
             }
             Method::BasicQos { prefetch_count, global: false, .. } => {
                 self.prefetch = prefetch_count;
-                (Command::Barrier, qos_ok, false)
+                // RabbitMQ lifts the channel's shared limit too.
+                (Command::SharePrefetch(0), qos_ok, false)
             }
             Method::BasicConsume { queue, consumer, no_ack, exclusive, no_wait, .. } => {
                 let label = match consumer {

@@ -8,7 +8,7 @@ mod reply;
 #[cfg(test)]
 mod tests;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use warren_core::{Answer, Command, Delivery, Error, LaneId, Limits};
 use warren_transport::{Cause, LOGIN_BYTES_MAX, Session};
 
@@ -37,6 +37,9 @@ pub struct AmqpSession {
     /// Whether the client understands a `basic.cancel` from the broker.
     takes_cancel_notices: bool,
     channels: HashMap<u16, Box<Channel>>,
+    /// Channels that the client closed earlier in the same read. Its threads may have raced, so
+    /// frames that follow on them are not held against it.
+    just_closed: HashSet<u16>,
     held_confirm: Option<HeldConfirm>,
 }
 
@@ -54,6 +57,7 @@ impl Session for AmqpSession {
             channel_max: 0,
             takes_cancel_notices: false,
             channels: HashMap::default(),
+            just_closed: HashSet::default(),
             held_confirm: None,
         }
     }
@@ -73,6 +77,9 @@ impl Session for AmqpSession {
         };
         if let Err(exception) = handled {
             self.raise(channel, exception, out);
+        }
+        if length == input.len() {
+            self.just_closed.clear();
         }
         length
     }
@@ -123,6 +130,21 @@ impl Session for AmqpSession {
 impl AmqpSession {
     #[inline]
     fn route(&mut self, number: u16, frame: Frame<'_>, out: &mut Output) -> Handled {
+        if self.just_closed.contains(&number) {
+            match frame {
+                Frame::Method(Method::ChannelOpen { .. }) => _ = self.just_closed.remove(&number),
+                Frame::Method(Method::ChannelClose { .. }) => {
+                    let close_ok = Reply::With(&Method::ChannelCloseOk {});
+                    out.ask(LaneId(number), Command::Barrier, close_ok.into());
+                    return Ok(());
+                }
+                _ => return Ok(()),
+            }
+        } else if number != CONNECTION
+            && matches!(frame, Frame::Method(Method::ChannelClose { .. }))
+        {
+            self.just_closed.insert(number);
+        }
         let Frame::Method(method) = frame else { return self.route_content(number, frame, out) };
         let id = method.id();
         let handled = match (number, method) {

@@ -7,15 +7,17 @@ use foldhash::HashSet;
 
 use super::lane::{Subscription, Unsettled};
 use super::{Peer, State};
+use crate::limits::check_label;
 use crate::mailbox::{ConsumerKey, Letter};
 use crate::queue::{Consumer, Entry};
-use crate::{Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
+use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
 
 impl State {
     pub(super) fn consume(&mut self, lane_id: LaneId, consume: Consume) -> Result<Answer, Error> {
         if self.lane(lane_id).consumers.contains_key(&consume.label) {
             return Err(Error::ConsumerExists(consume.label));
         }
+        check_label(&consume.label)?;
         let queue = self.usable_queue(&consume.queue)?;
         let key = self.subscriptions.vacant_key();
         let shared = Arc::clone(&self.lane(lane_id).shared_prefetch);
@@ -30,7 +32,7 @@ impl State {
         self.subscriptions.insert(Subscription {
             label: consume.label,
             slot: Some(slot),
-            shared_prefetch: Some(shared),
+            shared_prefetch: (consume.acks != AckMode::Never).then_some(shared),
             ..Subscription::detached(lane_id, queue)
         });
         Ok(Answer::Done)
@@ -116,8 +118,8 @@ impl State {
         let subscription = &mut self.subscriptions[key];
         let (lane, label) = (subscription.lane, mem::take(&mut subscription.label));
         subscription.slot = None;
+        self.settlements.touch(key, subscription);
         self.stalled.retain(|&stalled| stalled != key);
-        self.settlements.touch(key);
         self.lane(lane).consumers.remove(&label);
         peer.handle_event(Event::Cancelled { lane, consumer: &label });
     }
@@ -151,13 +153,14 @@ impl State {
             if subscription.queue.spec.auto_delete {
                 auto_delete.push(Arc::clone(&subscription.queue));
             }
-            self.settlements.touch(key);
+            self.settlements.touch(key, subscription);
         }
         self.take_back_letters(&keys.iter().copied().collect());
         for delivery in requeued {
             self.settlements.add(&mut self.subscriptions, delivery, Outcome::Requeue);
         }
         self.flush_settlements();
+        auto_delete.dedup_by_key(|queue| queue.spec.id);
         for queue in auto_delete {
             // This fails if the queue has other consumers, and then it is right that it stays.
             self.remove_queue(&queue, true, false).ok();

@@ -40,6 +40,12 @@ impl State {
     pub(super) fn declare_queue(&mut self, declare: DeclareQueue) -> Result<Answer, Error> {
         let (vhost, name) = (self.vhost()?, declare.name.name());
         let find = || vhost.topology.read().queue(&name).cloned();
+        if let Ok(old) = find()
+            && old.lock().is_closed()
+        {
+            // Another client is between closing and removing it, and this one must not get it.
+            self.change(TopologyChange::RemoveQueue { name: name.clone(), id: old.spec.id })?;
+        }
         if matches!(declare.name, QueueName::Chosen(_))
             && name.starts_with(RESERVED_PREFIX)
             && find().is_err()

@@ -42,7 +42,7 @@ pub(super) struct Subscription {
     pub(super) queue: Arc<Queue>,
     /// The consumer's place in the queue, while it is attached.
     pub(super) slot: Option<Slot>,
-    /// The credit that its deliveries use; a fetch uses none.
+    /// The credit that its deliveries use; a fetch, or a consumer without acks, uses none.
     pub(super) shared_prefetch: Option<Arc<SharedPrefetch>>,
     pub(super) unsettled: u32,
     /// None of its unsettled deliveries has a lower tag, so a search for them can start here.

@@ -29,7 +29,8 @@ use crate::{
 };
 
 /// The work after which a client lets go of its thread and of the vhost's read lock, counted in
-/// messages put into queues. It keeps a wide fan-out from holding up other clients.
+/// steps of routing and messages put into queues. It keeps a wide fan-out or a costly match from
+/// holding up other clients.
 const WORK_PER_TURN: usize = 32 * 1024;
 /// What any other command counts as.
 const COMMAND_WORK: usize = 64;
@@ -110,6 +111,8 @@ struct State {
     letters: VecDeque<Letter>,
     /// How many `Finished` letters must come before anything more is run or answered.
     awaited: usize,
+    /// How much has been done in this turn.
+    work: usize,
     wakeups: Wakeups,
 }
 
@@ -134,6 +137,7 @@ impl<Token> Client<Token> {
             mailbox,
             letters: VecDeque::new(),
             awaited: 0,
+            work: 0,
             wakeups: Wakeups::default(),
         };
         Self { state, answers: VecDeque::new() }
@@ -151,7 +155,7 @@ impl<Token> Client<Token> {
     /// Runs the peer's commands and gives it all the events there are, for one turn.
     /// `waker` is woken if an answer is waiting for the log; for the rest, see [`Self::park`].
     pub fn advance<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
-        let mut work = 0;
+        self.state.work = 0;
         loop {
             self.give_answers(peer, waker);
             let was_waiting = self.state.awaited > 0;
@@ -159,10 +163,10 @@ impl<Token> Client<Token> {
             if was_waiting && self.state.awaited == 0 {
                 continue;
             }
-            if work >= WORK_PER_TURN || !self.can_run(peer) {
+            if self.state.work >= WORK_PER_TURN || !self.can_run(peer) {
                 break;
             }
-            work += self.run(peer, WORK_PER_TURN - work);
+            self.run(peer);
         }
         self.state.resume_stalled();
         self.state.end_turn();
@@ -195,16 +199,16 @@ impl<Token> Client<Token> {
         })
     }
 
-    /// Runs the next command, or a whole run of pipelined ones. Returns the work that it took.
-    fn run<P: Peer<Token = Token>>(&mut self, peer: &mut P, work_max: usize) -> usize {
+    /// Runs the next command, or a whole run of pipelined ones.
+    fn run<P: Peer<Token = Token>>(&mut self, peer: &mut P) {
         let requests = peer.requests();
         let vhost = self.state.vhost.clone();
         if let Some(vhost) = vhost
             && requests.front().is_some_and(|request| is_pipelined(&request.command))
         {
             let topology = vhost.topology.read();
-            let (mut targets, mut work) = (vec![], 0);
-            while work < work_max
+            let mut targets = vec![];
+            while self.state.work < WORK_PER_TURN
                 && let Some(request) = requests.pop_front_if(|it| is_pipelined(&it.command))
             {
                 self.run_one::<P>(request, |state, lane, command| match command {
@@ -214,16 +218,13 @@ impl<Token> Client<Token> {
                     Command::Settle(settle) => state.settle(lane, &settle).map(Done::from),
                     _ => unreachable!("only these two are pipelined"),
                 });
-                work += targets.len().max(1);
-                targets.clear();
+                self.state.work += 1;
             }
             self.state.flush_settlements();
-            return work;
-        }
-        if let Some(request) = requests.pop_front() {
+        } else if let Some(request) = requests.pop_front() {
             self.run_one::<P>(request, State::execute);
+            self.state.work += COMMAND_WORK;
         }
-        COMMAND_WORK
     }
 
     #[inline]

@@ -9,13 +9,10 @@ use super::{Done, State};
 use crate::queue::Queue;
 use crate::storage::{Addition, Record, Sequence};
 use crate::topology::{Target, Topology};
-use crate::{
-    Answer, Error, LaneId, Marks, Message, Publish, QueueId, SUBJECT_BYTES_MAX, TransactionId,
-    Verdict,
-};
+use crate::{Answer, Error, LaneId, Marks, Message, Publish, QueueId, TransactionId, Verdict};
 
 impl State {
-    /// `targets` is scratch space that a batch shares. It is left with the queues that matched.
+    /// `targets` is scratch space that a batch shares.
     #[inline]
     pub(super) fn publish<'t>(
         &mut self,
@@ -25,14 +22,14 @@ impl State {
         targets: &mut Vec<Target<'t>>,
     ) -> Result<Done, Error> {
         let Publish { message, mandatory, claimed_user, transaction } = publish;
-        self.check_size(&message)?;
+        self.broker.limits().check_message(&message)?;
         if let Some(claimed) = claimed_user
             && self.user.as_deref() != Some(&claimed)
         {
             let actual = self.user.clone().unwrap_or_default();
             return Err(Error::WrongUserId { claimed, actual });
         }
-        topology.route(&message, self.id, targets)?;
+        self.work += topology.route(&message, self.id, targets)?;
 
         if let Some(transaction) = transaction {
             let targets = targets.iter().map(|it| (Arc::clone(it.queue), it.marks.clone()));
@@ -91,7 +88,7 @@ impl State {
 
     pub(super) fn set_will(&mut self, will: Option<Arc<Message>>) -> Result<Answer, Error> {
         self.vhost()?;
-        will.iter().try_for_each(|will| self.check_size(will))?;
+        will.iter().try_for_each(|will| self.broker.limits().check_message(will))?;
         self.will = will;
         Ok(Answer::Done)
     }
@@ -103,14 +100,6 @@ impl State {
         if let Err(error) = self.publish(LaneId::default(), publish, &topology, &mut vec![]) {
             tracing::warn!(reason = ?error.to_string(), "a will could not be published");
         }
-    }
-
-    #[inline]
-    fn check_size(&self, message: &Message) -> Result<(), Error> {
-        if message.subject.text.len() > SUBJECT_BYTES_MAX {
-            return Err(Error::SubjectTooLong(message.subject.text.len()));
-        }
-        self.broker.limits().check_message_size(message.body.len() as u64)
     }
 
     #[inline]

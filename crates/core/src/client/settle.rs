@@ -1,6 +1,7 @@
 //! Acknowledging, rejecting and requeuing deliveries.
 
 use std::mem;
+use std::sync::Arc;
 
 use slab::Slab;
 
@@ -14,7 +15,7 @@ use crate::{Answer, Error, LaneId, Outcome, QueueId, Selection, Settle};
 /// What queues and the log are still to be told, so that a batch of acks locks each queue once.
 #[derive(Default)]
 pub(super) struct Settlements {
-    touched: Vec<ConsumerKey>,
+    touched: Vec<(QueueId, ConsumerKey)>,
     removed: Vec<(QueueId, Sequence)>,
 }
 
@@ -28,7 +29,7 @@ impl Settlements {
     ) {
         let subscription = &mut subscriptions[delivery.subscription];
         if subscription.settled == 0 {
-            self.touch(delivery.subscription);
+            self.touch(delivery.subscription, subscription);
         }
         subscription.unsettled -= 1;
         subscription.settled += 1;
@@ -43,8 +44,8 @@ impl Settlements {
     }
 
     /// Has the next flush look at a subscription.
-    pub(super) fn touch(&mut self, key: ConsumerKey) {
-        self.touched.push(key);
+    pub(super) fn touch(&mut self, key: ConsumerKey, subscription: &Subscription) {
+        self.touched.push((subscription.queue.spec.id, key));
     }
 
     /// Notes that an entry has left its queue for good.
@@ -102,18 +103,24 @@ impl State {
 
     pub(super) fn flush_settlements(&mut self) {
         self.settlements.record_with(&[], &*self.broker.log);
-        for key in mem::take(&mut self.settlements.touched) {
-            let Some(subscription) = self.subscriptions.get_mut(key) else { continue };
-            let settled = mem::take(&mut subscription.settled);
-            if let Some(shared) = &subscription.shared_prefetch {
-                shared.release(settled);
-            }
-            let returning = mem::take(&mut subscription.returning);
-            let credit = subscription.slot.map(|slot| (slot, settled));
-            subscription.queue.lock().settle(returning, credit, &mut self.wakeups);
-            if subscription.slot.is_none() && subscription.unsettled == 0 {
-                self.subscriptions.remove(key);
-            }
+        let mut touched = mem::take(&mut self.settlements.touched);
+        touched.sort_unstable();
+        touched.dedup();
+        // A queue gets back all its entries at once, or it could pass them on out of order.
+        for of_one_queue in touched.chunk_by(|a, b| a.0 == b.0) {
+            let queue = Arc::clone(&self.subscriptions[of_one_queue[0].1].queue);
+            let returns = of_one_queue.iter().map(|&(_, key)| {
+                let subscription = &mut self.subscriptions[key];
+                let settled = mem::take(&mut subscription.settled);
+                subscription.shared_prefetch.iter().for_each(|shared| shared.release(settled));
+                let credit = subscription.slot.map(|slot| (slot, settled));
+                let returning = mem::take(&mut subscription.returning);
+                if credit.is_none() && subscription.unsettled == 0 {
+                    self.subscriptions.remove(key);
+                }
+                (returning, credit)
+            });
+            queue.lock().settle(returns, &mut self.wakeups);
         }
     }
 }

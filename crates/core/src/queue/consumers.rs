@@ -51,6 +51,8 @@ enum Readiness {
     OutOfPrefetch,
     /// Until its client resumes it.
     Stalled,
+    /// Removed, but still in the rotation, where finding it would take a search.
+    Gone,
 }
 
 #[derive(Debug)]
@@ -113,12 +115,13 @@ pub(super) struct Consumers {
     /// Those that may have credit, the next to be served first. Busy consumers are not in it, so
     /// their number adds nothing to the cost of a delivery.
     rotation: VecDeque<Slot>,
+    gone: usize,
     has_exclusive: bool,
 }
 
 impl Consumers {
     pub(super) fn len(&self) -> usize {
-        self.all.len()
+        self.all.len() - self.gone
     }
 
     pub(super) fn any_ready(&self) -> bool {
@@ -140,17 +143,27 @@ impl Consumers {
     }
 
     pub(super) fn remove(&mut self, slot: Slot) {
-        let Some(consumer) = self.all.try_remove(slot) else { return };
-        if self.all.is_empty() {
+        match self.all.get_mut(slot) {
+            Some(consumer) if consumer.readiness == Readiness::InRotation => {
+                consumer.readiness = Readiness::Gone;
+                self.gone += 1;
+            }
+            _ => drop(self.all.try_remove(slot)),
+        }
+        if self.len() == 0 {
             *self = Self::default();
-        } else if consumer.readiness == Readiness::InRotation {
-            self.rotation.retain(|&other| other != slot);
+        } else if self.gone > self.len() {
+            let mut rotation = std::mem::take(&mut self.rotation);
+            rotation.retain(|&slot| !self.sweep(slot));
+            self.rotation = rotation;
         }
     }
 
     pub(super) fn cancel_all(&mut self, wakeups: &mut Wakeups) {
         for (_, consumer) in std::mem::take(self).all {
-            consumer.mailbox.post(Letter::QueueDeleted(consumer.key), wakeups);
+            if consumer.readiness != Readiness::Gone {
+                consumer.mailbox.post(Letter::QueueDeleted(consumer.key), wakeups);
+            }
         }
     }
 
@@ -169,6 +182,9 @@ impl Consumers {
     #[inline]
     pub(super) fn offer(&mut self, mut entry: Entry, wakeups: &mut Wakeups) -> Result<(), Entry> {
         while let Some(slot) = self.rotation.pop_front() {
+            if self.sweep(slot) {
+                continue;
+            }
             match self.all[slot].offer(entry, wakeups) {
                 Ok(()) => {
                     self.rotation.push_back(slot);
@@ -178,6 +194,17 @@ impl Consumers {
             }
         }
         Err(entry)
+    }
+
+    /// Frees the slot of a consumer that is gone, and says whether it was.
+    #[inline]
+    fn sweep(&mut self, slot: Slot) -> bool {
+        let is_gone = self.all[slot].readiness == Readiness::Gone;
+        if is_gone {
+            self.all.remove(slot);
+            self.gone -= 1;
+        }
+        is_gone
     }
 
     fn rejoin(&mut self, slot: Slot, from: Readiness) {

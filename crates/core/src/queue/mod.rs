@@ -72,6 +72,10 @@ impl State {
         self.consumers.len()
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
     /// Returns false if the queue is closed.
     #[inline]
     pub(crate) fn enqueue(
@@ -119,19 +123,19 @@ impl State {
         self.dispatch(wakeups);
     }
 
-    /// Takes entries back, and returns prefetch credit to a consumer that is still attached.
+    /// Takes entries back, and returns prefetch credit to consumers that are still attached.
     pub(crate) fn settle(
         &mut self,
-        returned: Vec<Entry>,
-        credit: Option<(Slot, u32)>,
+        returns: impl Iterator<Item = (Vec<Entry>, Option<(Slot, u32)>)>,
         wakeups: &mut Wakeups,
     ) {
-        if self.closed {
-            return;
-        }
-        returned.into_iter().for_each(|entry| self.backlog.put_back(entry));
-        if let Some((slot, count)) = credit {
-            self.consumers.add_credit(slot, count);
+        for (entries, credit) in returns {
+            if !self.closed {
+                entries.into_iter().for_each(|entry| self.backlog.put_back(entry));
+            }
+            if let Some((slot, count)) = credit {
+                self.consumers.add_credit(slot, count);
+            }
         }
         self.dispatch(wakeups);
     }

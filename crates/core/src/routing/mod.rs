@@ -93,29 +93,33 @@ impl Index {
         }
     }
 
-    /// Calls `found` once for each route that matches.
+    /// Calls `found` once for each route that matches, and returns how many steps the search took.
     #[inline]
-    pub(crate) fn find<'a>(&'a self, message: &Message, mut found: impl FnMut(&'a Route)) {
+    pub(crate) fn find<'a>(&'a self, message: &Message, mut found: impl FnMut(&'a Route)) -> usize {
         let subject = &message.subject;
         match self {
             Self::Direct(by_key) => {
                 let routes = by_key.get(&*subject.written_with(Separator::Dot));
                 routes.into_iter().flatten().for_each(found);
+                1
             }
-            Self::Fanout(routes) => routes.iter().for_each(found),
+            Self::Fanout(routes) => {
+                routes.iter().for_each(found);
+                1
+            }
             Self::Topic(topics) => {
-                let mut found = |routes: &'a Routes| routes.iter().for_each(&mut found);
-                topics.dotted.find(subject.words(Separator::Dot), true, &mut found);
+                let found = &mut |routes: &'a Routes| routes.iter().for_each(&mut found);
+                let steps = topics.dotted.find(subject.words(Separator::Dot), true, found);
                 // Among slashed subjects there is no empty one, and those that start with `$`
                 // must be asked for by their first level.
-                if let Some(first) = subject.text.bytes().next() {
-                    topics.slashed.find(subject.words(Separator::Slash), first != b'$', &mut found);
-                }
+                let Some(first) = subject.text.bytes().next() else { return steps };
+                steps + topics.slashed.find(subject.words(Separator::Slash), first != b'$', found)
             }
             Self::Headers(routes) => {
                 let present = message.neutral_properties().headers.by_name();
                 let matches = |route: &&Route| headers::matches(&route.binding.arguments, &present);
                 routes.iter().filter(matches).for_each(found);
+                routes.len()
             }
         }
     }

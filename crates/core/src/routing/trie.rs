@@ -83,17 +83,17 @@ impl<V: Default> Trie<V> {
     }
 
     /// Calls `found` once for each pattern that matches. Without `leading_wildcards`, patterns
-    /// that start with a wildcard are left out.
+    /// that start with a wildcard are left out. Returns how many steps it took.
     pub(super) fn find<'a, 'w>(
         &'a self,
         words: impl Iterator<Item = &'w [u8]>,
         leading_wildcards: bool,
         found: &mut impl FnMut(&'a V),
-    ) {
+    ) -> usize {
         if self.node(ROOT).is_unused() {
-            return;
+            return 0;
         }
-        let mut live = Live::default();
+        let (mut live, mut steps) = (Live::default(), 0);
         live.passing.push(ROOT);
         if leading_wildcards {
             self.enter_wildcards_below(ROOT, &mut live);
@@ -103,6 +103,7 @@ impl<V: Default> Trie<V> {
             mem::swap(&mut before, &mut live.passing);
             live.passing.clear();
             let staying = live.staying.len();
+            steps += before.len() + staying;
             for &id in &before {
                 self.follow(id, word, leading_wildcards || id != ROOT, &mut live);
             }
@@ -110,11 +111,12 @@ impl<V: Default> Trie<V> {
                 self.follow(live.staying[index], word, true, &mut live);
             }
             if live.passing.is_empty() && live.staying.is_empty() {
-                return;
+                break;
             }
         }
         let ends = live.passing.iter().chain(&live.staying);
         ends.filter_map(|&id| self.node(id).value.as_ref()).for_each(found);
+        steps
     }
 
     #[inline]

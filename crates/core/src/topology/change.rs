@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Exchange, RESERVED_PREFIX, Topology, equivalence};
 use crate::error::Resource;
+use crate::limits::check_pattern;
 use crate::queue::Queue;
 use crate::routing::{MatchMode, Route};
 use crate::{
@@ -65,6 +66,7 @@ impl Topology {
             }
             TopologyChange::Bind(binding, _) => {
                 refuse_default_ends(binding)?;
+                check_pattern(&binding.pattern)?;
                 let effect = self.effect_of_binding(binding)?;
                 if self.exchange(&binding.source)?.spec.kind == ExchangeKind::Headers {
                     MatchMode::of(&binding.arguments)?;

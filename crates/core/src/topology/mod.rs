@@ -20,12 +20,16 @@ use crate::{Binding, Error, ExchangeKind, ExchangeSpec, Name, TOPIC_EXCHANGE, Ta
 /// Names that start with this belong to the broker.
 pub(crate) const RESERVED_PREFIX: &str = "amq.";
 
-const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 5] = [
+/// Nothing is published to it, but tools made for RabbitMQ expect it.
+const TRACE_EXCHANGE: &str = "amq.rabbitmq.trace";
+
+const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 6] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
     (TOPIC_EXCHANGE, ExchangeKind::Topic),
     ("amq.headers", ExchangeKind::Headers),
     ("amq.match", ExchangeKind::Headers),
+    (TRACE_EXCHANGE, ExchangeKind::Topic),
 ];
 
 #[derive(Debug)]
@@ -63,7 +67,7 @@ impl Topology {
                 kind,
                 durable: true,
                 auto_delete: false,
-                internal: false,
+                internal: name == TRACE_EXCHANGE,
                 arguments: Table::default(),
             };
             (name.into(), Exchange::new(spec))

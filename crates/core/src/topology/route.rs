@@ -15,20 +15,21 @@ pub(crate) struct Target<'a> {
 }
 
 impl Topology {
-    /// Fills `targets` with the queues that the message reaches, each once.
+    /// Fills `targets` with the queues that the message reaches, each once. Returns the work
+    /// that it took to find them, in steps that cost about as much as one delivery.
     #[inline]
     pub(crate) fn route<'a>(
         &'a self,
         message: &Message,
         publisher: ClientId,
         targets: &mut Vec<Target<'a>>,
-    ) -> Result<(), Error> {
+    ) -> Result<usize, Error> {
         targets.clear();
         if message.exchange == DEFAULT_EXCHANGE {
             if let Some(queue) = self.queues.get(&*message.subject.written_with(Separator::Dot)) {
                 targets.push(Target { queue, marks: Marks::default() });
             }
-            return Ok(());
+            return Ok(1);
         }
         let first = self.exchange(&message.exchange)?;
         if first.spec.internal {
@@ -36,16 +37,17 @@ impl Topology {
         }
 
         let mut onward = vec![];
-        first.route(message, publisher, targets, &mut onward);
+        let mut steps = first.route(message, publisher, targets, &mut onward);
         if !onward.is_empty() {
             let mut visited = HashSet::from_iter([&first.spec.name]);
             while let Some(name) = onward.pop() {
                 if visited.insert(name) {
-                    self.exchange(name)?.route(message, publisher, targets, &mut onward);
+                    steps += self.exchange(name)?.route(message, publisher, targets, &mut onward);
                 }
             }
         }
 
+        steps += targets.len();
         targets.sort_unstable_by_key(|target| target.queue.spec.id);
         targets.dedup_by(|repeat, kept| {
             let is_same = Arc::ptr_eq(repeat.queue, kept.queue);
@@ -54,7 +56,7 @@ impl Topology {
             }
             is_same
         });
-        Ok(())
+        Ok(steps)
     }
 }
 
@@ -66,7 +68,7 @@ impl Exchange {
         publisher: ClientId,
         targets: &mut Vec<Target<'a>>,
         onward: &mut Vec<&'a Name>,
-    ) {
+    ) -> usize {
         self.index.find(message, |route| match &route.queue {
             Some(queue) if route.options.no_local && queue.spec.owner == Some(publisher) => {}
             Some(queue) => targets.push(Target { queue, marks: route.options.marks.clone() }),
@@ -75,6 +77,6 @@ impl Exchange {
                     &route.binding.destination;
                 onward.push(name);
             }
-        });
+        })
     }
 }

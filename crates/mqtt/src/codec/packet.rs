@@ -70,6 +70,9 @@ pub(crate) struct Filter<'a> {
     pub(crate) retain_handling: u8,
 }
 
+/// In one packet. Each becomes a command that is far larger than the filter.
+const FILTERS_MAX: usize = 65_536;
+
 pub(crate) const TOO_LARGE: Violation =
     Violation(DisconnectReasonCode::PacketTooLarge, "a packet is larger than the limit");
 pub(crate) const UNKNOWN_VERSION: Violation = Violation::protocol("unsupported protocol version");
@@ -257,6 +260,10 @@ fn one_or_more<'a, T>(
     }
     let mut items = vec![];
     while !input.is_empty() {
+        if items.len() == FILTERS_MAX {
+            let code = DisconnectReasonCode::QuotaExceeded;
+            return Violation(code, "a packet has more than 65,536 topic filters").fail();
+        }
         let (rest, parsed) = item(input)?;
         items.push(parsed);
         input = rest;

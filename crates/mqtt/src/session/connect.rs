@@ -14,6 +14,9 @@ use crate::codec::packet::Connect;
 use crate::codec::properties::Property;
 use crate::codec::write::Response;
 
+/// The id is part of the name of the session's queue, and so of each of its bindings.
+const CLIENT_ID_BYTES_MAX: usize = 1024;
+
 /// What the CONNACK must answer.
 pub(super) struct Acceptance {
     is_id_assigned: bool,
@@ -24,8 +27,14 @@ impl MqttSession {
     pub(super) fn connect(&mut self, connect: &Connect<'_>, out: &mut Output) -> Handled {
         let is_id_assigned = connect.client_id.is_empty();
         let mut acceptance = Acceptance { is_id_assigned, asked_to_be_kept: false };
-        let mut refusal = (is_id_assigned && !connect.clean_start && self.version == Version::V3)
-            .then_some((ConnectReturnCode::ClientIdentifierNotValid, "a kept session needs an id"));
+        let bad_id = ConnectReturnCode::ClientIdentifierNotValid;
+        let mut refusal = if connect.client_id.len() > CLIENT_ID_BYTES_MAX {
+            Some((bad_id, "the client id is longer than 1024 bytes"))
+        } else if is_id_assigned && !connect.clean_start && self.version == Version::V3 {
+            Some((bad_id, "a kept session needs an id"))
+        } else {
+            None
+        };
         for property in connect.properties.iter() {
             match property {
                 Property::ReceiveMaximum(count) => self.receive_max = count,

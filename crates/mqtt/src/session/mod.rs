@@ -39,6 +39,8 @@ pub struct MqttSession {
     receive_max: u16,
     packet_bytes_max: usize,
 
+    /// Whether the packet that is arriving has shown a payload within the limit.
+    is_payload_checked: bool,
     topic_aliases: HashMap<u16, Name>,
     /// The identifiers of QoS 2 messages that were taken, until the client releases them.
     unreleased: HashSet<u16>,
@@ -81,6 +83,7 @@ impl Session for MqttSession {
             client_id: Name::default(),
             receive_max: u16::MAX,
             packet_bytes_max: VARIABLE_INTEGER_MAX,
+            is_payload_checked: false,
             topic_aliases: HashMap::default(),
             unreleased: HashSet::default(),
             has_queue: false,
@@ -160,6 +163,7 @@ impl MqttSession {
         }
         match packet::frame(input, bytes_max)? {
             Framing::Whole(kind, length) => {
+                self.is_payload_checked = false;
                 self.handle_packet(Packet::parse(kind, &input[..length], self.version)?, out)?;
                 Ok(length)
             }
@@ -200,22 +204,31 @@ impl MqttSession {
     }
 
     /// Refuses a payload that is over the limit as soon as the fields before it show its size.
-    fn check_coming_payload(&self, start: &[u8], missing: usize) -> Handled {
+    fn check_coming_payload(&mut self, start: &[u8], missing: usize) -> Handled {
         let max = self.limits.message_bytes_max;
         if start.len() + missing > max
+            && !self.is_payload_checked
             && start[0] >> 4 == PacketType::Publish as u8
             && let Ok(Packet::Publish(publish)) =
                 Packet::parse(PacketType::Publish, start, self.version)
-            && publish.payload.len() + missing > max
         {
-            return Err(TOO_LARGE);
+            if publish.payload.len() + missing > max {
+                return Err(TOO_LARGE);
+            }
+            self.is_payload_checked = true;
         }
         Ok(())
     }
 
     #[inline]
     fn respond(&self, response: Response, out: &mut Output) {
+        let start = out.wire.len();
         response.write(self.version, &mut out.wire);
+        // It may not be sent [MQTT-3.1.2-24], and the client cannot go on without it.
+        if out.wire.len() - start > self.packet_bytes_max {
+            out.wire.truncate(start);
+            out.fail("a response is larger than the client's maximum packet size");
+        }
     }
 
     fn refuse_violation(&self, violation: Violation, out: &mut Output) {
@@ -236,11 +249,14 @@ impl MqttSession {
 
     fn refuse_for(&self, error: &Error, out: &mut Output) {
         let (before, after) = match (error, error.kind()) {
-            (Error::LoginRefused(_), _) => {
+            (Error::LoginRefused(_) | Error::NoSuchVhost(_), _) => {
                 (ConnectReturnCode::BadUserNamePassword, Code::NotAuthorized)
             }
-            (Error::NoSuchVhost(_), _) | (_, ErrorKind::Unauthenticated | ErrorKind::Forbidden) => {
+            (_, ErrorKind::Unauthenticated | ErrorKind::Forbidden) => {
                 (ConnectReturnCode::NotAuthorized, Code::NotAuthorized)
+            }
+            (Error::TooLong { .. }, _) => {
+                (ConnectReturnCode::TopicNameInvalid, Code::TopicNameInvalid)
             }
             (_, ErrorKind::TooLarge) => (ConnectReturnCode::PacketTooLarge, Code::PacketTooLarge),
             _ => (ConnectReturnCode::ServerUnavailable, Code::ImplementationSpecificError),

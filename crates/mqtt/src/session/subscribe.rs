@@ -86,7 +86,8 @@ impl MqttSession {
         result: &Result<Answer, Error>,
         out: &mut Output,
     ) {
-        let code = if result.is_ok() { part.granted } else { SubscribeReasonCode::Unspecified };
+        let code =
+            if result.is_ok() { part.granted } else { SubscribeReasonCode::TopicFilterInvalid };
         self.results.subscribed.push(code);
         if let Some(id) = part.completes {
             let codes = mem::take(&mut self.results.subscribed);

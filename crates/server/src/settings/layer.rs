@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tracing::Level;
 
 use super::SettingsError;
-use super::values::{List, Listen, MessageSize, Text, Timeout};
+use super::values::{Filled, List, Listen, MessageSize, Secret, Text, Timeout};
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Flags {
@@ -66,16 +66,16 @@ macro_rules! keys {
 }
 
 keys! {
-    data_dir: PathBuf,
+    data_dir: Text<Filled<PathBuf>>,
     bind: Text<IpAddr>,
     amqp: List<Listen>,
     mqtt: List<Listen>,
     stomp: List<Listen>,
     http: List<Listen>,
     ws: List<Listen>,
-    vhosts: List<String>,
-    admin_user: String,
-    admin_password: Text<String>,
+    vhosts: List<Filled<String>>,
+    admin_user: Text<Filled<String>>,
+    admin_password: Secret,
     max_message_size: Text<MessageSize>,
     login_timeout: Text<Timeout>,
     log_level: Text<Level>,
@@ -84,7 +84,7 @@ keys! {
 impl From<Flags> for Layer {
     fn from(flags: Flags) -> Self {
         Self {
-            data_dir: flags.data_dir,
+            data_dir: flags.data_dir.map(Filled).map(Text),
             bind: flags.bind.map(Text),
             amqp: flags.amqp.map(List),
             mqtt: flags.mqtt.map(List),
@@ -106,8 +106,11 @@ impl Layer {
             let before = &text[..text.floor_char_boundary(error.span().map_or(0, |it| it.start))];
             let line = 1 + before.matches('\n').count();
             // Only the key is quoted, since the value may be a secret.
-            let key = match before.rsplit('\n').next().and_then(|start| start.split_once('=')) {
-                Some((key, _)) => format!("{}: ", key.trim().trim_start_matches('\u{feff}')),
+            let whole_line =
+                text.lines().nth(line - 1).unwrap_or_default().trim_start_matches('\u{feff}');
+            let key = match whole_line.split_once('=') {
+                Some((key, _)) => format!("{}: ", key.trim()),
+                None if whole_line.starts_with('[') => format!("{}: ", whole_line.trim()),
                 None => String::new(),
             };
             SettingsError(format!("{name}, line {line}: {key}{}", error.message()))

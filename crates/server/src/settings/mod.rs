@@ -111,17 +111,18 @@ impl Settings {
             listeners
                 .extend(addresses(protocol, given, bind)?.into_iter().map(|it| (protocol, it)));
         }
+        if listeners.is_empty() {
+            return Err(SettingsError("every listener is off".into()));
+        }
         let admin = match (layer.admin_user, layer.admin_password) {
             (None, None) => None,
-            (Some(user), Some(password)) if !user.is_empty() && !password.0.is_empty() => {
-                Some(Admin { user, password: password.0 })
-            }
+            (Some(user), Some(password)) => Some(Admin { user: user.0.0, password: password.0 }),
             _ => return Err(SettingsError("admin_user and admin_password need each other".into())),
         };
         Ok(Self {
-            data_dir: layer.data_dir.unwrap_or(DEFAULT_DATA_DIR.into()),
+            data_dir: layer.data_dir.map_or(DEFAULT_DATA_DIR.into(), |path| path.0.0),
             listeners,
-            vhosts: layer.vhosts.map_or(vec![], |list| list.0),
+            vhosts: layer.vhosts.into_iter().flat_map(|list| list.0).map(|name| name.0).collect(),
             admin,
             max_message_size: (layer.max_message_size)
                 .map_or(Limits::default().message_bytes_max, |size| size.0.0),

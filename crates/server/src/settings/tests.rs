@@ -65,9 +65,13 @@ fn the_sample_file_shows_the_defaults() {
 #[test]
 fn a_mistake_in_the_file_is_named_with_its_line_and_key() {
     let cases = [
-        ("\u{feff}# é\r\nampq = 'off'", "warren.toml, line 2: unknown field `ampq`"),
-        ("[amqp]\nport = 1", "warren.toml, line 1: expected a string, not this table"),
+        ("\u{feff}# é\r\nampq = 'off'", "warren.toml, line 2: ampq: unknown field `ampq`"),
+        ("[amqp]\nport = 1", "warren.toml, line 1: [amqp]: expected a string, not this table"),
         ("\n\namqp = 5672", "warren.toml, line 3: amqp: '5672' is not ADDR:PORT or off"),
+        ("data_dir = ''", "warren.toml, line 1: data_dir: it is empty"),
+        ("vhosts = ['a', '']", "warren.toml, line 1: vhosts: it is empty"),
+        ("admin_password = 1_000", "warren.toml, line 1: admin_password: it needs quotes"),
+        ("amqp = []\nmqtt = []\nstomp = []\nhttp = []\nws = 'off'", "every listener is off"),
         ("bind = 'everywhere'", "warren.toml, line 1: bind: invalid IP address"),
         (
             "max_message_size = '1TiB'",

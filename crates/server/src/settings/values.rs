@@ -33,8 +33,7 @@ impl<T: FromStr> FromStr for List<T> {
     type Err = T::Err;
 
     fn from_str(text: &str) -> Result<Self, T::Err> {
-        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        items.map(str::parse).collect::<Result<_, _>>().map(Self)
+        text.split(',').map(|item| item.trim().parse()).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -53,6 +52,35 @@ fn from_toml<T: FromStr<Err: Display>, E: Error>(value: toml::Value) -> Result<T
         toml::Value::String(text) => text.parse().map_err(E::custom),
         toml::Value::Integer(number) => number.to_string().parse().map_err(E::custom),
         other => Err(E::custom(format!("expected a string, not this {}", other.type_str()))),
+    }
+}
+
+/// Text that is not empty.
+pub(super) struct Filled<T>(pub(super) T);
+
+impl<T: From<String>> FromStr for Filled<T> {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.is_empty() { Err("it is empty") } else { Ok(Self(text.to_owned().into())) }
+    }
+}
+
+/// Text that no error quotes. In the file it must be a string, since `1_000` is not `1000`.
+pub(super) struct Secret(pub(super) String);
+
+impl FromStr for Secret {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(|Filled(text)| Self(text))
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(deserializer)?;
+        value.as_str().ok_or("it needs quotes").and_then(str::parse).map_err(D::Error::custom)
     }
 }
 

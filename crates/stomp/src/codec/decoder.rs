@@ -18,7 +18,7 @@ pub(crate) const HEAD_BYTES_MAX: usize = 64 * 1024;
 #[expect(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub(crate) enum Decoded<'a> {
     Incomplete,
-    /// Line ends between frames, and their length.
+    /// Line ends between frames, or the spare NULs of some clients, and their length.
     Heartbeat(usize),
     Frame(Frame<'a>, usize),
 }
@@ -46,7 +46,7 @@ impl Decoder {
         version: Version,
         limits: &Limits,
     ) -> Result<Decoded<'a>> {
-        let line_ends = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+        let line_ends = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n' | 0)).count();
         if line_ends > 0 {
             return Ok(Decoded::Heartbeat(line_ends));
         }

@@ -48,12 +48,26 @@ pub(crate) struct Header<'a> {
 
 impl Header<'_> {
     #[inline]
-    pub(crate) fn write(self, out: &mut impl BufMut) {
+    fn write(self, out: &mut impl BufMut) {
         [self.name, b":", self.value, b"\n"].into_iter().for_each(|part| out.put_slice(part));
     }
 }
 
 impl<'a> Frame<'a> {
+    /// Copies the headers that `is_wanted` picks, as a careful client would have written them: only
+    /// the first of a name, and with no bare colon in a value.
+    pub(crate) fn copy_headers(&self, is_wanted: impl Fn(&[u8]) -> bool, out: &mut impl BufMut) {
+        let mut seen = foldhash::HashSet::default();
+        for header in self.headers.iter().filter(|it| is_wanted(it.name) && seen.insert(it.name)) {
+            if self.version == Version::V1_0 || !header.value.contains(&b':') {
+                header.write(out);
+            } else {
+                let parts: Vec<_> = header.value.split(|&byte| byte == b':').collect();
+                Header { value: &parts.join(&b"\\c"[..]), ..*header }.write(out);
+            }
+        }
+    }
+
     /// The first header of a name, which must be text.
     #[inline]
     pub(crate) fn get(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
@@ -69,7 +83,8 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(crate) fn require(&self, name: &str) -> Result<Cow<'a, str>> {
-        let missing = || refusal("Missing header", format!("the frame needs a '{name}' header"));
+        let summary = if name == "destination" { "Missing destination" } else { "Missing header" };
+        let missing = || refusal(summary, format!("the frame needs a '{name}' header"));
         self.get(name)?.ok_or_else(missing)
     }
 

@@ -1,4 +1,4 @@
-//! One STOMP connection. Any error ends it, as the specification says.
+//! One STOMP connection. Any error of the client's ends it, as the specification says.
 
 mod acknowledge;
 mod connect;
@@ -9,11 +9,11 @@ mod subscribe;
 mod tests;
 
 use bytes::BufMut;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use warren_core::{Answer, Command, Delivery, Error, LaneId, Limits, Name, TransactionId, Verdict};
 use warren_transport::{Cause, LOGIN_BYTES_MAX, Session};
 
-use self::subscribe::Subscription;
+use self::subscribe::{Declared, Subscription};
 use crate::codec::{Decoded, Decoder, Frame, Verb, Version, write_body, write_header};
 use crate::refusal::{Refusal, Result, refusal};
 
@@ -32,8 +32,10 @@ pub struct StompSession {
     receipt: Option<Name>,
     /// By id.
     subscriptions: HashMap<Name, Subscription>,
-    /// The `/queue` destinations that need no declaring.
-    declared: HashSet<Name>,
+    /// By the name of the queue.
+    declared: HashMap<Name, Declared>,
+    /// Counts the batches of input.
+    batch: u64,
     /// The queue behind each `/temp-queue` destination.
     temp_queues: HashMap<Name, Name>,
     transactions: HashMap<Name, TransactionId>,
@@ -68,7 +70,8 @@ impl Session for StompSession {
             id: Name::default(),
             receipt: None,
             subscriptions: HashMap::default(),
-            declared: HashSet::default(),
+            declared: HashMap::default(),
+            batch: 0,
             temp_queues: HashMap::default(),
             transactions: HashMap::default(),
             last_transaction: TransactionId::default(),
@@ -115,9 +118,12 @@ impl Session for StompSession {
         self.write_message(delivery, out);
     }
 
+    /// As on RabbitMQ, the connection and its other subscriptions go on.
     fn handle_cancelled(&mut self, _: LaneId, consumer: &str, out: &mut Output) {
+        self.subscriptions.remove(consumer);
         let detail = format!("the queue of subscription '{consumer}' was deleted");
-        self.refuse(&refusal("Server cancelled subscription", detail), None, out);
+        let refusal = refusal("Server cancelled subscription", detail);
+        self.write_error(&refusal, Some(("subscription", consumer)), out);
     }
 
     fn handle_closing(&mut self, cause: &Cause, out: &mut Output) {
@@ -127,6 +133,10 @@ impl Session for StompSession {
     fn write_heartbeat(&mut self, out: &mut Output) {
         out.wire.put_u8(b'\n');
         out.end_text_frame();
+    }
+
+    fn end_batch(&mut self, _: &mut Output) {
+        self.batch += 1;
     }
 }
 
@@ -180,17 +190,18 @@ impl StompSession {
     }
 
     fn refuse(&self, refusal: &Refusal, receipt: Option<&str>, out: &mut Output) {
-        self.write_error(refusal, receipt, out);
+        self.write_error(refusal, receipt.map(|receipt| ("receipt-id", receipt)), out);
         out.fail(format_args!("{}: {}", refusal.summary, refusal.detail));
     }
 
-    fn write_error(&self, refusal: &Refusal, receipt: Option<&str>, out: &mut Output) {
+    /// `about` is the header that says what the error concerns.
+    fn write_error(&self, refusal: &Refusal, about: Option<(&str, &str)>, out: &mut Output) {
         let wire = &mut out.wire;
         wire.put_slice(b"ERROR\n");
         write_header(self.version, "message", refusal.summary, wire);
         write_header(self.version, "content-type", "text/plain", wire);
         write_header(self.version, "version", &Version::ALL.map(Version::name).join(","), wire);
-        receipt.inspect(|receipt| write_header(self.version, "receipt-id", receipt, wire));
+        about.inspect(|(name, value)| write_header(self.version, name, value, wire));
         write_body(format!("{}\n", refusal.detail).as_bytes(), wire);
         out.end_text_frame();
     }

@@ -18,11 +18,7 @@ impl StompSession {
         let destination = Destination::parse(&frame.require("destination")?)?;
         let transaction = self.transaction(frame)?;
         let (mut lines, mut persistent, mut claimed_user) = (vec![], false, None);
-        for header in frame.headers.iter().filter(|it| !is_frame_header(it.name)) {
-            if header.name != b"reply-to" {
-                header.write(&mut lines);
-            }
-        }
+        frame.copy_headers(|name| !is_frame_header(name) && name != b"reply-to", &mut lines);
         // Most frames have no header of their own, and then none of these either.
         if !lines.is_empty() {
             frame.parse::<u64>("expiration")?;
@@ -33,7 +29,7 @@ impl StompSession {
             self.write_reply_to(&reply_to, &mut lines, out);
         }
         if let Destination::Queue(queue) = &destination {
-            self.declare_once(queue, frame, out)?;
+            self.declare_queue(queue, frame, out)?;
         }
         let (exchange, key) = destination.into_address();
         let message = Message {

@@ -14,7 +14,7 @@ use crate::destination::Destination;
 use crate::refusal::{Result, refusal};
 
 const QUEUE_PREFIX: &str = "stomp-subscription-";
-/// Past this many, the names of declared queues are forgotten, and they are declared again.
+/// Past this many, the declarations of queues are forgotten.
 const DECLARED_MAX: usize = 1024;
 
 /// The headers that become a queue's arguments.
@@ -27,6 +27,12 @@ const TEXT_ARGUMENTS: [&str; 5] = [
 ];
 const INTEGER_ARGUMENTS: [&str; 5] =
     ["x-expires", "x-max-length", "x-max-length-bytes", "x-max-priority", "x-message-ttl"];
+
+/// How a `/queue` was declared, and in which batch it last was.
+pub(super) struct Declared {
+    declare: DeclareQueue,
+    batch: u64,
+}
 
 pub(super) struct Subscription {
     pub(super) acks: Acks,
@@ -46,7 +52,7 @@ impl StompSession {
         let prefetch = frame.parse("prefetch-count")?.unwrap_or(0);
         let (queue, has_own_queue) = match Destination::parse(&text)? {
             Destination::Queue(queue) => {
-                self.declare_once(&queue, frame, out)?;
+                self.declare_queue(&queue, frame, out)?;
                 (queue, false)
             }
             Destination::ExistingQueue(queue) => (queue, false),
@@ -83,28 +89,31 @@ impl StompSession {
         Ok(Command::Cancel(id))
     }
 
+    /// Declares a `/queue` once in each batch, since anybody may have deleted it. The headers of
+    /// the first frame that named it hold for the later ones, as on RabbitMQ.
     #[inline]
-    pub(super) fn declare_once(
+    pub(super) fn declare_queue(
         &mut self,
         queue: &Name,
         frame: &Frame<'_>,
         out: &mut Output,
     ) -> Result<()> {
-        if self.declared.contains(queue) {
-            return Ok(());
-        }
-        let declare = DeclareQueue {
-            name: QueueName::Chosen(queue.clone()),
-            durable: true,
-            exclusive: frame.flag("exclusive")?.unwrap_or(false),
-            auto_delete: frame.flag("auto-delete")?.unwrap_or(false),
-            arguments: queue_arguments(frame)?,
+        let declare = match self.declared.get(queue) {
+            Some(known) if known.batch == self.batch => return Ok(()),
+            Some(known) => known.declare.clone(),
+            None => DeclareQueue {
+                name: QueueName::Chosen(queue.clone()),
+                durable: true,
+                exclusive: frame.flag("exclusive")?.unwrap_or(false),
+                auto_delete: frame.flag("auto-delete")?.unwrap_or(false),
+                arguments: queue_arguments(frame)?,
+            },
         };
-        self.prepare(Command::DeclareQueue(Box::new(declare)), out);
-        if self.declared.len() == DECLARED_MAX {
+        self.prepare(Command::DeclareQueue(Box::new(declare.clone())), out);
+        if self.declared.len() > DECLARED_MAX {
             self.declared.clear();
         }
-        self.declared.insert(queue.clone());
+        self.declared.insert(queue.clone(), Declared { declare, batch: self.batch });
         Ok(())
     }
 

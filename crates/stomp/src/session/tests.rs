@@ -43,7 +43,7 @@ fn a_host_that_names_no_vhost_means_the_default_only_if_it_looks_like_a_host() {
         assert!(answer(host).contains("in vhost '/'"), "{host}");
     }
     assert!(answer("shop.example").contains("in vhost 'shop.example'"));
-    assert!(answer("tenant").contains("vhost tenant not found"));
+    assert!(answer("tenant").contains("Virtual host 'tenant' access denied"));
 }
 
 #[test]

@@ -7,19 +7,24 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
-use warren_core::{Broker, Client, Peer, UnixMillis};
+use warren_core::{Broker, Client, Eviction, Peer, UnixMillis};
 
 use crate::ending::Ending;
 use crate::link::{Link, READ_BYTES};
 use crate::session::Adapter;
 use crate::{Cause, Output, Session};
 
+/// How long an evicted connection may take to work through what its client has already sent.
+const EVICTION_TIME_MAX: Duration = Duration::from_secs(1);
 /// How long a closing connection may take to send its last bytes.
 const LAST_WRITE_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long it then waits for the client to close too.
-pub(crate) const LINGER_TIME_MAX: Duration = Duration::from_secs(2);
+pub(crate) const LINGER_TIME_MAX: Duration = Duration::from_secs(1);
+/// The same after an error. A blocking client may not look at its socket for a while, and learns
+/// the reason only if its next write succeeds.
+const ERROR_LINGER_TIME_MAX: Duration = Duration::from_secs(30);
 
 /// What is known of a connection when it is accepted.
 #[derive(Clone, Copy)]
@@ -36,12 +41,14 @@ pub(crate) struct Connection<S: Session, L> {
     address: SocketAddr,
     /// What the session has not used yet.
     input: BytesMut,
-    /// Whether the session paused before it had seen all of `input`.
+    /// Whether parsing stopped before it had seen all of `input`.
     has_unseen_input: bool,
     /// Why no more input will come. What came before is still handled.
     input_ended: Option<Ending>,
     /// `None` once the client has logged in.
     login_deadline: Option<Instant>,
+    /// Why the broker wants the connection gone, and by when.
+    eviction: Option<(Eviction, Instant)>,
     websocket_bytes_max: usize,
     last_heard: Instant,
     last_sent: Instant,
@@ -67,6 +74,7 @@ impl<S: Session, L: Link> Connection<S, L> {
             has_unseen_input: false,
             input_ended: None,
             login_deadline: Some(arrival.login_deadline),
+            eviction: None,
             websocket_bytes_max: S::websocket_bytes_max(limits.message_bytes_max),
             last_heard: now,
             last_sent: now,
@@ -89,8 +97,15 @@ impl<S: Session, L: Link> Connection<S, L> {
     /// Reads once, runs all that the read brought, and writes once.
     fn poll_turn(&mut self, cx: &mut Context<'_>, timer: Pin<&mut Sleep>) -> Poll<Turn> {
         let now = Instant::now();
-        let is_read_out = self.read(cx, now);
+        let mut is_read_out = self.read(cx, now);
         self.run_commands(cx);
+        // A client that reconnects at once must not lose what it sent last, such as its goodbye.
+        if let Some(eviction) = self.adapter.eviction.take() {
+            self.eviction.get_or_insert((eviction, now + EVICTION_TIME_MAX));
+            is_read_out = false;
+        } else if is_read_out && let Some((eviction, _)) = self.eviction {
+            self.input_ended = Some(Ending::Broker(eviction.into()));
+        }
         self.watch_deadlines(cx, timer, now);
         if let Some(ending) = self.ending() {
             return Poll::Ready(Turn::End(ending));
@@ -125,25 +140,33 @@ impl<S: Session, L: Link> Connection<S, L> {
             }
             return false;
         }
-        let mut budget = READ_BYTES;
         if self.has_unseen_input {
             self.stamp();
-            self.parse();
+            self.has_unseen_input = self.adapter.handle_bytes(&mut self.input);
+            return false;
         }
-        while budget > 0 && self.adapter.out.takes_input() && self.input_ended.is_none() {
-            match self.link.poll_read(cx, &mut self.input) {
-                Poll::Pending => return true,
-                Poll::Ready(Err(ending)) => self.input_ended = Some(ending),
-                Poll::Ready(Ok(count)) => {
-                    if budget == READ_BYTES {
-                        self.stamp();
-                    }
-                    // Even an empty message counts, or a stream of them would never end the turn.
-                    budget = budget.saturating_sub(count.max(16));
-                    self.last_heard = now;
-                    self.parse();
+        let mut budget = READ_BYTES;
+        while budget > 0 && !self.has_unseen_input && self.adapter.out.takes_input() {
+            let count = match self.link.poll_read(cx, &mut self.input) {
+                Poll::Ready(Ok(count)) => count,
+                Poll::Ready(Err(ending)) => {
+                    self.input_ended = Some(ending);
+                    break;
                 }
+                Poll::Pending => {
+                    if self.link.take_progress() {
+                        self.last_heard = now;
+                    }
+                    return true;
+                }
+            };
+            if budget == READ_BYTES {
+                self.stamp();
             }
+            // Even an empty message counts, or a stream of them would never end the turn.
+            budget = budget.saturating_sub(count.max(16));
+            self.last_heard = now;
+            self.has_unseen_input = self.adapter.handle_bytes(&mut self.input);
         }
         false
     }
@@ -151,12 +174,6 @@ impl<S: Session, L: Link> Connection<S, L> {
     fn stamp(&mut self) {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.adapter.out.now = UnixMillis(since_1970.as_millis() as u64);
-    }
-
-    fn parse(&mut self) {
-        let used = self.adapter.handle_bytes(&self.input);
-        self.input.advance(used);
-        self.has_unseen_input = self.adapter.out.is_paused && !self.input.is_empty();
     }
 
     fn run_commands(&mut self, cx: &mut Context<'_>) {
@@ -172,16 +189,20 @@ impl<S: Session, L: Link> Connection<S, L> {
     /// Traffic only moves deadlines later, so the timer is left to go off early and is then set
     /// again. That keeps it off the message path.
     fn watch_deadlines(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>, now: Instant) {
-        let heartbeat = self.adapter.out.heartbeat;
-        let silence_deadline = heartbeat.expect_within.map(|time| self.last_heard + time);
-        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|it| it <= now);
         if !self.adapter.is_open() {
             return;
-        } else if is_due(self.login_deadline) {
-            return self.adapter.close_for(Cause::LoginTimeout);
-        } else if is_due(silence_deadline) {
-            return self.adapter.close_for(Cause::Silent);
-        } else if is_due(heartbeat.send_after.map(|time| self.last_sent + time)) {
+        }
+        let heartbeat = self.adapter.out.heartbeat;
+        let deadlines = [
+            self.eviction.map(|(eviction, deadline)| (deadline, eviction.into())),
+            self.login_deadline.map(|deadline| (deadline, Cause::LoginTimeout)),
+            heartbeat.expect_within.map(|time| (self.last_heard + time, Cause::Silent)),
+        ];
+        let end = match deadlines.into_iter().flatten().min_by_key(|&(deadline, _)| deadline) {
+            Some((deadline, cause)) if deadline <= now => return self.adapter.close_for(cause),
+            first => first.map(|(deadline, _)| deadline),
+        };
+        if heartbeat.send_after.is_some_and(|time| self.last_sent + time <= now) {
             self.last_sent = now;
             if self.adapter.out.wire.is_empty() {
                 self.adapter.session.write_heartbeat(&mut self.adapter.out);
@@ -189,8 +210,7 @@ impl<S: Session, L: Link> Connection<S, L> {
         }
 
         let beat = heartbeat.send_after.map(|time| self.last_sent + time);
-        let deadlines = [self.login_deadline, silence_deadline, beat];
-        let Some(next) = deadlines.into_iter().flatten().min() else { return };
+        let Some(next) = end.into_iter().chain(beat).min() else { return };
         if timer.deadline() <= now || next < timer.deadline() {
             timer.as_mut().reset(next);
         }
@@ -259,7 +279,14 @@ impl<S: Session, L: Link> Connection<S, L> {
         ending.log(S::PROTOCOL, self.address);
         let (link, out) = (&mut self.link, &mut self.adapter.out);
         let last_write = poll_fn(|cx| link.poll_write(cx, &mut out.wire, &mut out.text_frames));
-        if timeout(LAST_WRITE_TIME_MAX, last_write).await.is_ok() {
+        if timeout(LAST_WRITE_TIME_MAX, last_write).await.is_err() {
+            return;
+        }
+        let mut link = self.link;
+        if self.login_deadline.is_none() && matches!(ending, Ending::Failed(_)) {
+            // In a task of its own, for which a shutdown does not wait.
+            tokio::spawn(async move { timeout(ERROR_LINGER_TIME_MAX, link.close(&ending)).await });
+        } else {
             timeout(LINGER_TIME_MAX, link.close(&ending)).await.ok();
         }
     }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use bytes::BytesMut;
 use warren_core::{Broker, Client, Peer};
 
 use crate::session::Adapter;
@@ -10,7 +11,7 @@ use crate::{Output, Session};
 pub struct Harness<S: Session> {
     adapter: Adapter<S>,
     client: Option<Client<S::Token>>,
-    input: Vec<u8>,
+    input: BytesMut,
 }
 
 impl<S: Session> Harness<S> {
@@ -18,7 +19,7 @@ impl<S: Session> Harness<S> {
         Self {
             adapter: Adapter::new(broker.limits(), Output::new(false)),
             client: Some(Client::new(Arc::clone(broker), true)),
-            input: vec![],
+            input: BytesMut::new(),
         }
     }
 
@@ -32,18 +33,16 @@ impl<S: Session> Harness<S> {
     pub fn receive(&mut self) -> Vec<u8> {
         let mut written = vec![];
         while let Some(client) = &mut self.client {
-            if !self.input.is_empty() {
-                self.input.drain(..self.adapter.handle_bytes(&self.input));
-            }
-            let was_paused = self.adapter.out.is_paused;
+            let has_unseen_input =
+                !self.input.is_empty() && self.adapter.handle_bytes(&mut self.input);
             client.advance(&mut self.adapter, Waker::noop());
             self.adapter.session.end_batch(&mut self.adapter.out);
             written.extend_from_slice(&self.adapter.out.wire.split());
             client.note_flushed();
-            let is_resumed = was_paused && !self.adapter.out.is_paused;
+            let can_go_on = has_unseen_input && self.adapter.out.takes_input();
             if !self.adapter.is_open() {
                 self.client = None;
-            } else if client.park(&mut self.adapter, Waker::noop()) && !is_resumed {
+            } else if client.park(&mut self.adapter, Waker::noop()) && !can_go_on {
                 break;
             }
         }

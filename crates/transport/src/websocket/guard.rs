@@ -18,6 +18,8 @@ const HEADER_BYTES_MAX: usize = 14;
 pub(super) struct SizeGuard<T> {
     pub(super) stream: T,
     pub(super) bytes_max: usize,
+    /// Set by each read.
+    pub(super) has_progressed: bool,
     /// The start of a header that a read cut through.
     header: Vec<u8>,
     payload_left: u64,
@@ -31,6 +33,7 @@ impl<T> SizeGuard<T> {
         Self {
             stream,
             bytes_max,
+            has_progressed: false,
             header: vec![],
             payload_left: 0,
             message_bytes: 0,
@@ -80,6 +83,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for SizeGuard<T> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.scan(&buffer.filled()[before..]);
+        self.has_progressed = true;
         Poll::Ready(Ok(()))
     }
 }

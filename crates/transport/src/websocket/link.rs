@@ -7,9 +7,10 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
-use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::guard::SizeGuard;
 use crate::ending::Ending;
@@ -19,6 +20,13 @@ use crate::{Cause, LOGIN_BYTES_MAX};
 
 /// Every connection keeps this buffer. The default, 128 KiB, is too much for idle browsers.
 const READ_BUFFER_BYTES: usize = 8 * 1024;
+/// How much is gathered for one write.
+const WRITE_BUFFER_BYTES: usize = 32 * 1024;
+/// The write buffer grows to hold a whole frame and never shrinks, so longer messages are sent in
+/// fragments.
+const FRAME_BYTES_MAX: usize = 256 * 1024;
+/// How many pongs a client may leave unread before it is not read itself.
+const UNSENT_PONGS_MAX: usize = 1024;
 /// What a close frame has room for.
 const CLOSE_REASON_BYTES_MAX: usize = 123;
 
@@ -26,7 +34,8 @@ pub(crate) struct WebSocket {
     stream: WebSocketStream<SizeGuard<TcpStream>>,
     peeked: Option<Bytes>,
     /// Taken from the session, and not yet given to the stream.
-    outgoing: std::vec::IntoIter<Message>,
+    outgoing: std::vec::IntoIter<Frame>,
+    unsent_pongs: usize,
 }
 
 impl WebSocket {
@@ -36,14 +45,12 @@ impl WebSocket {
         guard.scan(&early);
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
+            .write_buffer_size(WRITE_BUFFER_BYTES)
             .max_frame_size(Some(bytes_max))
-            .max_message_size(Some(bytes_max))
-            // Bounds the pongs of a client that does not read. Escapes can make a body six times
-            // as long.
-            .max_write_buffer_size(8 * bytes_max);
+            .max_message_size(Some(bytes_max));
         let stream =
             WebSocketStream::from_partially_read(guard, early, Role::Server, Some(config)).await;
-        Self { stream, peeked: None, outgoing: Default::default() }
+        Self { stream, peeked: None, outgoing: Default::default(), unsent_pongs: 0 }
     }
 
     /// The first byte that is not white space. Its message is still to be read.
@@ -62,11 +69,20 @@ impl WebSocket {
             return Poll::Ready(Ok(message));
         }
         loop {
+            if self.unsent_pongs >= UNSENT_PONGS_MAX {
+                ready!(self.stream.poll_flush_unpin(cx)).map_err(|_| Ending::Disconnected)?;
+                self.unsent_pongs = 0;
+            }
             let ending = match ready!(self.stream.poll_next_unpin(cx)) {
                 Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
                     return Poll::Ready(Ok(message.into_data()));
                 }
-                Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Frame(_))) => continue,
+                Some(Ok(control @ (Message::Ping(_) | Message::Pong(_) | Message::Frame(_)))) => {
+                    self.unsent_pongs += usize::from(control.is_ping());
+                    // The peer's WebSocket is alive, which says nothing of what runs over it.
+                    self.stream.get_mut().has_progressed = false;
+                    continue;
+                }
                 Some(Ok(Message::Close(_))) | None => Ending::Disconnected,
                 Some(Err(error)) => self.ending_for(error),
             };
@@ -88,10 +104,12 @@ impl WebSocket {
     fn poll_outgoing(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         while self.outgoing.len() > 0 {
             ready!(self.stream.poll_ready_unpin(cx))?;
-            self.outgoing.next().map(|it| self.stream.start_send_unpin(it)).transpose()?;
+            if let Some(frame) = self.outgoing.next() {
+                self.stream.start_send_unpin(Message::Frame(frame))?;
+            }
         }
         self.outgoing = Default::default();
-        self.stream.poll_flush_unpin(cx)
+        self.stream.poll_flush_unpin(cx).map_ok(|()| self.unsent_pongs = 0)
     }
 }
 
@@ -121,8 +139,12 @@ impl Link for WebSocket {
                 return Poll::Ready(Ok(()));
             }
             let ends = text_frames.as_mut().map(std::mem::take).unwrap_or_default();
-            self.outgoing = into_messages(wire.split().freeze(), &ends).into_iter();
+            self.outgoing = into_frames(wire.split().freeze(), &ends).into_iter();
         }
+    }
+
+    fn take_progress(&mut self) -> bool {
+        std::mem::take(&mut self.stream.get_mut().has_progressed)
     }
 
     fn allow_messages_of(&mut self, bytes_max: usize) {
@@ -148,16 +170,22 @@ impl Link for WebSocket {
 }
 
 /// A message for each text frame, and one for all the bytes of a binary protocol.
-fn into_messages(mut wire: Bytes, text_frame_ends: &[usize]) -> Vec<Message> {
-    let (mut messages, mut start) = (Vec::with_capacity(text_frame_ends.len() + 1), 0);
+fn into_frames(mut wire: Bytes, text_frame_ends: &[usize]) -> Vec<Frame> {
+    let mut frames = Vec::with_capacity(text_frame_ends.len() + 1);
+    let mut add = |mut message: Bytes, mut kind: Data| {
+        while !message.is_empty() {
+            let fragment = message.split_to(message.len().min(FRAME_BYTES_MAX));
+            frames.push(Frame::message(fragment, OpCode::Data(kind), message.is_empty()));
+            kind = Data::Continue;
+        }
+    };
+    let mut start = 0;
     for &end in text_frame_ends {
-        let frame = wire.split_to(end - start);
+        let message = wire.split_to(end - start);
+        let kind = if str::from_utf8(&message).is_ok() { Data::Text } else { Data::Binary };
+        add(message, kind);
         start = end;
-        messages
-            .push(Utf8Bytes::try_from(frame.clone()).map_or(Message::Binary(frame), Message::Text));
     }
-    if !wire.is_empty() {
-        messages.push(Message::Binary(wire));
-    }
-    messages
+    add(wire, Data::Binary);
+    frames
 }

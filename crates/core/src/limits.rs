@@ -1,0 +1,67 @@
+//! How large things may be. `docs/limits.md` lists these with the limits of the adapters.
+
+use crate::{Error, Message, Pattern};
+
+/// The longest subject or pattern that any protocol can express.
+const SUBJECT_BYTES_MAX: usize = 65_535;
+/// A match costs up to the subject's words times the pattern's.
+const WORDS_MAX: usize = 1024;
+/// Twice what fits in an AMQP frame.
+const PROPERTIES_BYTES_MAX: usize = 256 * 1024;
+/// A consumer's label is repeated in each of its deliveries.
+const LABEL_BYTES_MAX: usize = 1024;
+
+/// The limits that can be set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// The size of a message's body.
+    pub message_bytes_max: usize,
+    /// What all the open transactions of one client may hold.
+    pub transaction_bytes_max: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { message_bytes_max: 16 << 20, transaction_bytes_max: 1 << 30 }
+    }
+}
+
+impl Limits {
+    /// Adapters call this as soon as a size is declared, without waiting for the bytes.
+    #[inline]
+    pub fn check_message_size(&self, size: u64) -> Result<(), Error> {
+        let max = self.message_bytes_max;
+        if size > max as u64 { Err(Error::MessageTooLarge { size, max }) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn check_message(&self, message: &Message) -> Result<(), Error> {
+        check_words("a routing key or topic", &message.subject.text)?;
+        let size = message.properties.size();
+        if size > PROPERTIES_BYTES_MAX {
+            return Err(Error::PropertiesTooLarge { size, max: PROPERTIES_BYTES_MAX });
+        }
+        self.check_message_size(message.body.len() as u64)
+    }
+}
+
+pub(crate) fn check_pattern(pattern: &Pattern) -> Result<(), Error> {
+    check_words("a binding key or filter", &pattern.text)
+}
+
+pub(crate) fn check_label(label: &str) -> Result<(), Error> {
+    check("a subscription's id", label.len(), LABEL_BYTES_MAX, "bytes")
+}
+
+#[inline]
+fn check_words(what: &'static str, text: &str) -> Result<(), Error> {
+    if text.len() < WORDS_MAX {
+        return Ok(());
+    }
+    check(what, text.len(), SUBJECT_BYTES_MAX, "bytes")?;
+    check(what, text.split(['.', '/']).count(), WORDS_MAX, "words")
+}
+
+fn check(what: &'static str, count: usize, max: usize, unit: &'static str) -> Result<(), Error> {
+    if count > max { Err(Error::TooLong { what, count, max, unit }) } else { Ok(()) }
+}
