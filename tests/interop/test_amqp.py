@@ -175,6 +175,20 @@ def test_requeued_messages_keep_their_place(amqp, how):
     ]
 
 
+@pytest.mark.warren_only
+def test_closing_a_channel_requeues_in_order_across_its_consumers(amqp, raw_amqp):
+    queue, worker, bodies = amqp.queue(), raw_amqp().login(), [b"%d" % i for i in range(6)]
+    for tag in ("a", "b"):
+        worker.send(pika.spec.Basic.Consume(queue=queue, consumer_tag=tag))
+        worker.expect(pika.spec.Basic.ConsumeOk)
+    amqp.fill(queue, *bodies)
+    held = {got.body: got.method.consumer_tag for got in (worker.next() for _ in bodies)}
+    assert [held[body] for body in bodies] == ["a", "b"] * 3
+    heir = amqp.consume(queue)
+    worker.send(pika.spec.Channel.Close(200, "", 0, 0))
+    assert [heir.next().body for _ in bodies] == bodies
+
+
 def test_multiple_ack_reopens_the_prefetch_window(amqp):
     queue = amqp.queue({"x-queue-type": "classic"})
     amqp.fill(queue, *(b"%d" % i for i in range(7)))
@@ -193,6 +207,31 @@ def test_global_prefetch_is_shared_by_the_consumers_of_a_channel(amqp):
     amqp.until(lambda: (len(first.got + second.got), sum(map(amqp.depth, queues))), (3, 1))
     ch.basic_ack(1)
     amqp.until(lambda: len(first.got + second.got), 4)
+
+
+@pytest.mark.warren_only
+def test_consumer_without_acks_neither_obeys_nor_changes_the_global_prefetch(amqp):
+    acked, unacked, ch = amqp.queue(), amqp.queue(), amqp.conn.channel()
+    ch.basic_qos(prefetch_count=1, global_qos=True)
+    careful, carefree = amqp.consume(acked, ch=ch), amqp.consume(unacked, ch=ch, auto_ack=True)
+    amqp.fill(unacked, b"a", b"b")
+    amqp.until(lambda: carefree.bodies, [b"a", b"b"])
+    amqp.fill(acked, b"1", b"2")
+    amqp.until(lambda: careful.bodies, [b"1"])
+    amqp.fill(unacked, b"c", b"d")
+    amqp.until(lambda: carefree.bodies, [b"a", b"b", b"c", b"d"])
+    assert (careful.bodies, amqp.depth(acked)) == ([b"1"], 1)
+
+
+@pytest.mark.warren_only
+def test_prefetch_per_consumer_lifts_the_global_one(amqp):
+    queue, ch = amqp.queue(), amqp.conn.channel()
+    amqp.fill(queue, b"1", b"2", b"3")
+    ch.basic_qos(prefetch_count=1, global_qos=True)
+    consumer = amqp.consume(queue, ch=ch)
+    amqp.until(lambda: (consumer.bodies, amqp.depth(queue)), ([b"1"], 2))
+    ch.basic_qos(prefetch_count=10, global_qos=False)
+    amqp.until(lambda: consumer.bodies, [b"1", b"2", b"3"])
 
 
 def test_transient_auto_delete_queue_goes_with_its_last_consumer(amqp, connect, name):
@@ -254,6 +293,14 @@ def test_built_in_exchanges(amqp):
     ]:
         assert amqp.exists(f"amq.{name}", "exchange")
         amqp.ch.exchange_declare(f"amq.{name}", kind, durable=True)
+
+
+def test_trace_exchange_exists_and_is_internal(amqp):
+    trace = "amq.rabbitmq.trace"
+    assert amqp.exists(trace, "exchange")
+    amqp.queue(bind=[(trace, "publish.#")])
+    with amqp.channel_error(403) as ch:
+        ch.basic_publish(trace, "publish.forged", b"")
 
 
 def test_rejected_message_is_dropped_unless_requeued(amqp):

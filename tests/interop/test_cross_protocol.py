@@ -241,6 +241,45 @@ def test_topic_too_long_for_amqp_does_not_block_its_consumer(amqp, mqtt, name):
 
 
 @pytest.mark.warren_only
+def test_key_over_255_bytes_is_cut_for_amqp_and_whole_in_a_header(amqp, mqtt, name):
+    queue, device = amqp.queue(bind=[("amq.topic", f"{name}.#")]), mqtt()
+    longest = f"{name}.".ljust(255, "x")
+    for key, cut in [
+        (longest, longest),
+        (longest + "x", longest),
+        (longest[:-1] + "é", longest[:-1]),
+    ]:
+        device.publish(key.replace(".", "/"))
+        method, props, _ = amqp.get(queue)
+        whole = (props.headers or {}).get("x-full-routing-key")
+        assert (method.routing_key, whole) == (cut, None if key == cut else key)
+
+
+@pytest.mark.warren_only
+def test_what_mqtt_forbids_in_a_topic_is_percent_escaped(amqp, mqtt, name):
+    device = mqtt(3)
+    device.subscribe(f"{name}/#")
+    for word, level in [
+        ("a+b#", "a%2Bb%23"),
+        ("\0\t\n\x1f", "%00%09%0A%1F"),
+        ("\x7f\x9f", "%7F%C2%9F"),
+        ("\ufdd0\uffff", "%EF%B7%90%EF%BF%BF"),
+        ("ñ *~", "ñ *~"),
+    ]:
+        amqp.publish("amq.topic", f"{name}.{word}")
+        assert device.next().topic == f"{name}/{level}"
+
+
+@pytest.mark.warren_only
+def test_control_characters_in_properties_are_percent_escaped_for_mqtt(amqp, mqtt, name):
+    device = mqtt()
+    device.subscribe(name)
+    amqp.publish("amq.topic", name, content_type="a/b+c\n", headers={"k\t": "#1\r\n"})
+    got = device.next().properties
+    assert (got.ContentType, got.UserProperty) == ("a/b+c%0A", [("k%09", "#1%0D%0A")])
+
+
+@pytest.mark.warren_only
 def test_booleans_and_floats_become_plain_text(amqp, mqtt, stomp, name):
     device, legacy, texts = mqtt(), stomp(), {"flag": "true", "ratio": "1.5"}
     device.subscribe(name)

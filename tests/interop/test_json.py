@@ -57,6 +57,13 @@ def test_topic_address_has_mqtt_syntax(page, name):
     assert page.next()["topic"] == f"{name}/v1.2/temp"
 
 
+def test_topic_may_hold_the_neighbours_of_control_characters(page, name):
+    topic = f"{name}/ ~\xa0\ufffd"
+    page.subscribe(topic=f"{name}/+")
+    page.publish(topic=topic, text="")
+    assert page.next()["topic"] == topic
+
+
 def test_exchange_address_has_amqp_syntax(page, amqp):
     exchange = amqp.exchange("topic")
     page.subscribe(exchange=exchange, key="order.*")
@@ -233,6 +240,10 @@ BAD_REQUESTS = {
     "two-bodies": ("publish", {"topic": "t", "text": "", "json": 1}),
     "invalid-base64": ("publish", {"topic": "t", "base64": "not base64!"}),
     "wildcard-in-topic": ("publish", {"topic": "t/+", "text": ""}),
+    "newline-in-topic": ("publish", {"topic": "t/a\nb", "text": ""}),
+    "delete-in-topic": ("publish", {"topic": "t/\x7f", "text": ""}),
+    "last-control-character-in-topic": ("publish", {"topic": "t/\x9f", "text": ""}),
+    "noncharacter-in-topic": ("publish", {"topic": "t/\uffff", "text": ""}),
     "text-of-wrong-type": ("publish", {"topic": "t", "text": 5}),
     "headers-of-wrong-type": ("publish", {"topic": "t", "text": "", "headers": [1]}),
     "priority-out-of-range": ("publish", {"topic": "t", "text": "", "priority": 256}),

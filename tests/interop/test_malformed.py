@@ -6,7 +6,15 @@ import pytest
 from pika import spec
 from websocket import ABNF
 
-from helpers.raw_amqp import BODY, METHOD, PROTOCOL_HEADER, frame, method_frame, publish_frames
+from helpers.raw_amqp import (
+    BODY,
+    HEADER,
+    METHOD,
+    PROTOCOL_HEADER,
+    frame,
+    method_frame,
+    publish_frames,
+)
 from helpers.raw_mqtt import CONNACK, CONNECT, PINGREQ, PUBLISH, SUBSCRIBE, packet, prefixed
 from helpers.warren import serving
 from helpers.wire import WebSocket
@@ -34,6 +42,8 @@ def bystanders(endpoint, name):
 
 QOS = method_frame(spec.Basic.Qos())
 DECLARE = struct.pack(">HHH", 50, 10, 0) + b"\1q\0"
+PUBLISH_METHOD = method_frame(spec.Basic.Publish(exchange="", routing_key="q"))
+BEFORE_FLAGS = struct.pack(">HHQ", 60, 0, 0)
 FRAME_ERROR, SYNTAX_ERROR, COMMAND_INVALID, CHANNEL_ERROR, UNEXPECTED_FRAME = range(501, 506)
 UNDECODABLE = {FRAME_ERROR, SYNTAX_ERROR}
 AMQP_CASES = {
@@ -42,6 +52,14 @@ AMQP_CASES = {
     "method-cut-short": (frame(METHOD, QOS[7:-3]), UNDECODABLE),
     "table-overruns-its-frame": (frame(METHOD, DECLARE + b"\xff\xff\xff\xff"), UNDECODABLE),
     "unknown-field-type": (frame(METHOD, DECLARE + b"\0\0\0\3\1k?"), UNDECODABLE),
+    # The specification has this type, but RabbitMQ and many clients cannot read it.
+    "field-type-U": (frame(METHOD, DECLARE + b"\0\0\0\5\1kU\0\1"), UNDECODABLE),
+    "field-type-U-in-headers": (
+        PUBLISH_METHOD + frame(HEADER, BEFORE_FLAGS + b"\x20\0" + b"\0\0\0\5\1kU\0\1"),
+        UNDECODABLE,
+    ),
+    "property-flag-bit-0": (PUBLISH_METHOD + frame(HEADER, BEFORE_FLAGS + b"\0\1"), UNDECODABLE),
+    "property-flag-bit-1": (PUBLISH_METHOD + frame(HEADER, BEFORE_FLAGS + b"\0\2"), UNDECODABLE),
     "unknown-method": (
         frame(METHOD, struct.pack(">HH", 60, 999)),
         {*UNDECODABLE, COMMAND_INVALID, 540},

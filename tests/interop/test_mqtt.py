@@ -5,7 +5,7 @@ import time
 import pytest
 
 from helpers.common import BINARY, unique
-from helpers.raw_mqtt import PINGREQ, PUBCOMP, PUBREC, PUBREL, packet
+from helpers.raw_mqtt import CONNACK, DISCONNECT, PINGREQ, PUBCOMP, PUBREC, PUBREL, packet
 
 VERSIONS = pytest.mark.parametrize("version", [3, 5], ids=["v311", "v5"])
 
@@ -186,6 +186,25 @@ def test_will_is_published_when_the_client_id_is_taken_over(mqtt, name):
     mqtt(3, name, will=(name, b"first"))
     mqtt(3, name, will=(name, b"second"))
     assert [m.payload for m in watcher.collect(1)] == [b"first"]
+
+
+@pytest.mark.warren_only
+@VERSIONS
+@pytest.mark.parametrize("goodbye", [True, False], ids=["disconnect", "no-disconnect"])
+def test_takeover_first_handles_what_the_old_connection_sent(amqp, raw_mqtt, version, goodbye):
+    # Few enough for one TCP window, so that all have reached the broker before the CONNECT.
+    count = 2000
+    for _ in range(10):
+        name = unique()
+        readings, wills = (amqp.queue(bind=[("amq.topic", key)]) for key in (name, f"{name}.will"))
+        new, old = raw_mqtt(version), raw_mqtt(version)
+        old.login(client_id=name, will=(f"{name}/will", "gone"))
+        hello = new.connect_packet(client_id=name)
+        last = old.publish_packet(name, b"x") * count + (packet(DISCONNECT) if goodbye else b"")
+        old.wire.write(last)
+        new.wire.write(hello)
+        assert new.expect(CONNACK)[:2] == b"\0\0"
+        assert (amqp.depth(readings), amqp.drain(wills)) == (count, [] if goodbye else [b"gone"])
 
 
 def test_will_delay_ends_with_the_session(mqtt, name):

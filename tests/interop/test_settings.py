@@ -187,6 +187,45 @@ def test_wrong_file_is_refused(start, settings, text, cause):
     assert cause in start("serve", *AMQP_ONLY, "--config", settings(text)).complaint()
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        'data_dir = ""',
+        'vhosts = ""',
+        'vhosts = ["a", ""]',
+        'admin_user = ""',
+        'admin_password = ""',
+    ],
+)
+def test_empty_value_in_the_file_is_refused(start, settings, line):
+    complaint = start("serve", *AMQP_ONLY, "--config", settings(line)).complaint()
+    assert f"line 1: {line.split()[0]}: it is empty" in complaint
+
+
+@pytest.mark.parametrize(
+    "variable, value", [("WARREN_VHOSTS", "a,,b"), ("WARREN_MQTT", f"{FREE_PORT},")]
+)
+def test_empty_item_in_a_variable_is_refused(start, variable, value):
+    assert variable in start("serve", *AMQP_ONLY, **{variable: value}).complaint()
+
+
+def test_empty_variable_counts_as_not_set(start, settings):
+    path = settings('vhosts = ["a"]\nadmin_user = "ada"\nadmin_password = "pw"')
+    empty = {f"WARREN_{key}": "" for key in ("DATA_DIR", "VHOSTS", "ADMIN_USER", "ADMIN_PASSWORD")}
+    warren = start("serve", *AMQP_ONLY, "--config", path, **empty)
+    assert may_log_in(warren, vhost="a", user="ada", password="pw")
+
+
+def test_unquoted_numeric_password_is_refused_and_not_shown(start, settings):
+    path = settings('admin_user = "ada"\nadmin_password = 918_273')
+    complaint = start("serve", *AMQP_ONLY, "--config", path).complaint().replace(path, "")
+    assert "line 2: admin_password: it needs quotes" in complaint and "918" not in complaint
+
+
+def test_every_listener_off_is_refused(start):
+    assert "every listener is off" in start("serve", *only()).complaint()
+
+
 def test_missing_file_is_refused(start):
     assert "absent.toml" in start("serve", *AMQP_ONLY, "--config", "absent.toml").complaint()
 

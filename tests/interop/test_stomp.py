@@ -239,3 +239,46 @@ def test_ack_that_echoes_the_content_length_of_its_message(raw_stomp, amqp):
     client.command("ACK", {**first.headers, "content-length": 12})
     client.command("DISCONNECT")
     assert (amqp.get(queue).body, amqp.drain(queue)) == (b"unacknowledged", [])
+
+
+@pytest.mark.warren_only
+def test_send_declares_a_deleted_queue_again_as_it_first_did(stomp, amqp, name):
+    amqp.queues.append(name)
+    client = stomp()
+    client.send(f"/queue/{name}", b"first", {"x-message-ttl": 600_000})
+    assert amqp.ch.queue_delete(name).method.message_count == 1
+    client.send(f"/queue/{name}", b"second")
+    assert amqp.drain(name) == [b"second"]
+    amqp.queue({"x-message-ttl": 600_000}, name)  # refused unless it is equivalent
+
+
+@pytest.mark.warren_only
+def test_spare_nuls_between_frames_are_skipped(raw_stomp, amqp):
+    queue, client = amqp.queue(), raw_stomp().login()
+    head = f"SEND\ndestination:/amq/queue/{queue}\n\n"
+    client.wire.write(f"\0{head}one\0\0\0{head}two\0\n\0\r\n\0".encode())
+    client.send(f"/amq/queue/{queue}", b"three")
+    assert amqp.drain(queue) == [b"one", b"two", b"three"]
+
+
+@pytest.mark.warren_only
+def test_subscriber_gets_only_the_first_of_a_repeated_header(raw_stomp, name):
+    """Many clients would keep the last, or split a line at its last colon."""
+    client = raw_stomp().login()
+    client.subscribe(f"/topic/{name}")
+    client.wire.write(f"SEND\ndestination:/topic/{name}\nk:1\nat:12:30\nk:2\n\n\0".encode())
+    lines = client.wire.read_to(b"\0").decode().split("\n")
+    assert [line for line in lines if line.startswith(("k:", "at:"))] == ["k:1", r"at:12\c30"]
+
+
+@pytest.mark.warren_only
+def test_deleting_a_queue_ends_its_subscription_but_not_the_connection(raw_stomp, amqp):
+    doomed, kept, client = amqp.queue(), amqp.queue(), raw_stomp().login()
+    cancelled, other = (client.subscribe(f"/amq/queue/{queue}") for queue in (doomed, kept))
+    amqp.ch.queue_delete(doomed)
+    error = client.control()
+    assert (error.command, error.headers["subscription"]) == ("ERROR", cancelled)
+    client.send(f"/amq/queue/{kept}", b"x")
+    assert client.next().headers["subscription"] == other
+    client.subscribe(f"/amq/queue/{kept}", headers={"id": cancelled})
+    assert amqp.consumers(kept) == 2

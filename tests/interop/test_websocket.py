@@ -1,6 +1,7 @@
 """Choosing a protocol on a WebSocket, and AMQP, MQTT and STOMP as byte streams inside it."""
 
 import os
+import select
 
 import pytest
 from pika import spec
@@ -184,3 +185,35 @@ def test_promised_stomp_heart_beats_are_sent_over_websocket(raw_stomp):
     browser.wire.sock.settimeout(2 * max(offered, 1000) / 1000 + 0.4)
     for _ in range(2):
         assert browser.wire.receive() in (b"\n", b"\r\n")
+
+
+@pytest.mark.warren_only
+def test_long_text_message_arrives_whole_though_fragments_cut_its_characters(ws_json, name):
+    page, texts = ws_json().login(), ["☃" * 400_000, "next"]
+    page.subscribe(topic=name)
+    for text in texts:
+        page.publish(topic=name, text=text)
+    intact = [page.next()["text"] for _ in texts] == texts  # a difference is slow to show
+    assert intact
+
+
+@pytest.mark.warren_only
+def test_client_that_pings_without_reading_is_not_read_until_it_does(ws_json, name):
+    flooder, other, payload = ws_json().login(), ws_json().login(), b"p" * 125
+    ping, pong = ABNF.create_frame(payload, ABNF.OPCODE_PING).format(), b"\x8a\x7d" + payload
+    sock, burst, sent = flooder.wire.sock, ping * 512, 0
+    # A slow broker can only end this loop early, which does not fail the test.
+    while select.select([], [sock], [], 0.5)[1]:
+        sent += sock.send(burst[sent % len(burst) :])
+        assert sent < 128 << 20, "the broker took far more than the sockets' buffers hold"
+
+    other.subscribe(topic=name)
+    other.publish(topic=name, text="served")
+    assert other.next()["text"] == "served"
+
+    count, partly_sent = divmod(sent, len(ping))
+    with sock.makefile("rb") as stream:
+        answered = stream.read(count * len(pong)).count(pong)
+    assert answered == count
+    sock.sendall(ping[partly_sent:])
+    flooder.ok("ping")

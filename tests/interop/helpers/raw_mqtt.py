@@ -4,19 +4,23 @@ from .common import unique
 
 # The first byte of each packet.
 CONNECT, CONNACK, PUBLISH, PUBREC, PUBREL, PUBCOMP = 0x10, 0x20, 0x30, 0x50, 0x62, 0x70
-SUBSCRIBE, PINGREQ, DISCONNECT = 0x82, 0xC0, 0xE0
+PUBACK, SUBSCRIBE, PINGREQ, DISCONNECT = 0x40, 0x82, 0xC0, 0xE0
 
 
 def prefixed(text):
     return len(text.encode()).to_bytes(2) + text.encode()
 
 
-def fixed_header(first_byte, length):
-    encoded = [first_byte]
-    while length > 127:
-        length, low = divmod(length, 128)
+def variable_integer(number):
+    encoded = []
+    while number > 127:
+        number, low = divmod(number, 128)
         encoded.append(low | 128)
-    return bytes([*encoded, length])
+    return bytes([*encoded, number])
+
+
+def fixed_header(first_byte, length):
+    return bytes([first_byte]) + variable_integer(length)
 
 
 def packet(first_byte, body=b""):
@@ -30,10 +34,10 @@ class RawMqtt:
         self.wire, self._level = wire, 5 if version == 5 else 4
         self._no_properties = b"\0" if version == 5 else b""
 
-    def connect_packet(self, keepalive=60, will=None):
+    def connect_packet(self, keepalive=60, will=None, client_id=None):
         """A CONNECT with a clean session; will is (topic, text)."""
         body = prefixed("MQTT") + bytes([self._level, 0xC6 if will else 0xC2, 0, keepalive])
-        body += self._no_properties + prefixed(unique("c"))
+        body += self._no_properties + prefixed(client_id or unique("c"))
         if will:
             body += self._no_properties + b"".join(map(prefixed, will))
         return packet(CONNECT, body + prefixed("guest") + prefixed("guest"))
