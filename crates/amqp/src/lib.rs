@@ -7,3 +7,6 @@ mod mapping;
 mod session;
 
 pub use session::AmqpSession;
+
+/// The forms in which its messages' properties arrive, and are stored.
+pub static ENCODINGS: [&warren_core::Encoding; 1] = [&mapping::AMQP];

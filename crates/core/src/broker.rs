@@ -5,20 +5,25 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 use crate::mailbox::{Letter, Mailbox, Wakeups};
-use crate::storage::{DefinitionStore, MessageLog, Volatile};
-use crate::user::GUEST;
+use crate::pressure::Pressure;
+use crate::queue::Resources;
+use crate::storage::{Edit, Receipt, Record, Recovered, Store, Volatile};
 use crate::vhost::Vhost;
-use crate::{Change, ClientId, Credentials, Error, Eviction, Limits, Name, QueueId, User};
+use crate::{
+    Change, ClientId, Credentials, Definition, Error, Eviction, GUEST, Limits, Name, QueueId,
+    TopologyChange, User,
+};
 
 pub const DEFAULT_VHOST: &str = "/";
 
-/// What all clients share. It starts with the default vhost, and no user.
+/// What all clients share. A new one has the default vhost, and no user.
 pub struct Broker {
     limits: Limits,
-    pub(crate) definitions: Arc<dyn DefinitionStore>,
-    pub(crate) log: Arc<dyn MessageLog>,
+    resources: Arc<Resources>,
     vhosts: RwLock<HashMap<Name, Arc<Vhost>>>,
     users: RwLock<HashMap<Name, User>>,
+    /// For the newest edit of definitions.
+    last_edit: Mutex<Receipt>,
     clients: Mutex<Clients>,
     last_id: AtomicU64,
 }
@@ -30,26 +35,47 @@ struct Clients {
 }
 
 impl Broker {
-    pub fn new(
-        limits: Limits,
-        definitions: Arc<dyn DefinitionStore>,
-        log: Arc<dyn MessageLog>,
-    ) -> Arc<Self> {
-        let vhost = (DEFAULT_VHOST.into(), Arc::new(Vhost::new(DEFAULT_VHOST.into())));
+    pub fn new(limits: Limits, store: Arc<dyn Store>) -> Arc<Self> {
+        let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
+        let resources = Arc::new(Resources { store, pressure });
+        let vhost = Vhost::new(DEFAULT_VHOST.into(), Arc::clone(&resources));
         Arc::new(Self {
             limits,
-            definitions,
-            log,
-            vhosts: RwLock::new(HashMap::from_iter([vhost])),
+            resources,
+            vhosts: RwLock::new(HashMap::from_iter([(DEFAULT_VHOST.into(), Arc::new(vhost))])),
             users: RwLock::default(),
+            last_edit: Mutex::default(),
             clients: Mutex::default(),
             last_id: AtomicU64::new(0),
         })
     }
 
     pub fn in_memory(limits: Limits) -> Arc<Self> {
-        let storage = Arc::new(Volatile::default());
-        Self::new(limits, storage.clone(), storage)
+        Self::new(limits, Arc::new(Volatile::default()))
+    }
+
+    /// The broker that left `recovered` in `store`.
+    pub fn recover(
+        limits: Limits,
+        store: Arc<dyn Store>,
+        recovered: Recovered,
+    ) -> Result<Arc<Self>, Error> {
+        let Recovered { definitions, mut tails, last_queue_id } = recovered;
+        let broker = Self::new(limits, store);
+        broker.last_id.store(last_queue_id, Ordering::Relaxed);
+        for definition in definitions {
+            let backlog = match &definition {
+                Definition::Queue { vhost, spec } => {
+                    tails.remove(&spec.id).map(|tail| (vhost.clone(), spec.name.clone(), tail))
+                }
+                _ => None,
+            };
+            broker.apply_then(definition.into(), drop)?;
+            if let Some((vhost, name, tail)) = backlog {
+                broker.vhost(&vhost)?.topology.read().queue(&name)?.recover(tail);
+            }
+        }
+        Ok(broker)
     }
 
     pub fn limits(&self) -> Limits {
@@ -59,17 +85,62 @@ impl Broker {
     /// Every change of definitions goes through here. The result depends on nothing but the
     /// change and those that were applied before it.
     pub fn apply(&self, change: Change) -> Result<(), Error> {
+        let doomed = match &change {
+            Change::Topology { vhost, change: TopologyChange::RemoveQueue { name, id } } => {
+                let queue = self.vhost(vhost)?.topology.read().queue(name).cloned();
+                queue.ok().filter(|queue| queue.spec.id == *id)
+            }
+            _ => None,
+        };
+        self.apply_then(change, |edits| {
+            if !edits.is_empty() {
+                let mut last_edit = self.last_edit.lock();
+                *last_edit = self.store().define(edits);
+            }
+        })?;
+        // After the edit, so that no crash leaves the queue without its messages.
+        if let Some(queue) = doomed.filter(|queue| queue.is_in_log()) {
+            self.store().append(&[Record::Dropped(queue.spec.id)]);
+        }
+        Ok(())
+    }
+
+    /// Calls `save` before anybody can see the change, so that whatever builds on the change
+    /// reaches the store after it.
+    fn apply_then(&self, change: Change, save: impl FnOnce(Vec<Edit>)) -> Result<(), Error> {
         match change {
             Change::AddVhost(name) => {
-                let mut vhosts = self.vhosts.write();
-                vhosts.entry(name.clone()).or_insert_with(|| Arc::new(Vhost::new(name)));
+                self.vhosts.write().entry(name.clone()).or_insert_with(|| {
+                    save(vec![Edit::Put(Definition::Vhost(name.clone()))]);
+                    Arc::new(Vhost::new(name, Arc::clone(&self.resources)))
+                });
             }
-            Change::PutUser(user) => drop(self.users.write().insert(user.name.clone(), user)),
+            Change::PutUser(user) => {
+                let mut users = self.users.write();
+                users.insert(user.name.clone(), user.clone());
+                save(vec![Edit::Put(Definition::User(user))]);
+            }
+            Change::RemoveUser(name) => {
+                let mut users = self.users.write();
+                save(Vec::from_iter(users.remove(&name).map(Definition::User).map(Edit::Delete)));
+            }
             Change::Topology { vhost, change } => {
-                self.vhost(&vhost)?.topology.write().apply(change)?;
+                let (vhost, mut edits) = (self.vhost(&vhost)?, vec![]);
+                let mut topology = vhost.topology.write();
+                topology.apply(change, &mut edits)?;
+                save(edits);
             }
         }
         Ok(())
+    }
+
+    pub fn user_names(&self) -> Vec<Name> {
+        self.users.read().keys().cloned().collect()
+    }
+
+    /// While the disk is short, publishers are held.
+    pub fn set_disk_short(&self, is_short: bool) {
+        self.pressure().set_disk_short(is_short);
     }
 
     /// Evicts every client, and each one that comes later.
@@ -86,6 +157,20 @@ impl Broker {
         self.clients.lock().shutting_down
     }
 
+    pub(crate) fn store(&self) -> &Arc<dyn Store> {
+        &self.resources.store
+    }
+
+    #[inline]
+    pub(crate) fn pressure(&self) -> &Pressure {
+        &self.resources.pressure
+    }
+
+    /// Once this is safe, so is every definition that can be seen now.
+    pub(crate) fn last_edit(&self) -> Receipt {
+        *self.last_edit.lock()
+    }
+
     pub(crate) fn register(&self, mailbox: &Arc<Mailbox>) -> ClientId {
         let id = ClientId(self.next_id());
         let mut clients = self.clients.lock();
@@ -98,6 +183,7 @@ impl Broker {
 
     pub(crate) fn unregister(&self, id: ClientId) {
         self.clients.lock().mailboxes.remove(&id);
+        self.pressure().forget(id);
     }
 
     pub(crate) fn next_queue_id(&self) -> QueueId {

@@ -85,8 +85,10 @@ pub enum Command {
     Rollback(TransactionId),
     /// Cancels the lane's consumers, rolls back its transactions and requeues what is unsettled.
     CloseLane,
-    /// Does nothing, so its answer marks the point where all before it is done.
+    /// Does nothing, so its answer marks the point where all before it is done and stored.
     Barrier,
+    /// Does nothing. It is answered in its turn, but need not wait for publishes that are held.
+    Ping,
 }
 
 pub struct Credentials {

@@ -2,6 +2,9 @@
 //!
 //! A [`Change`] is a plain value that carries every generated name and id, so that applying the
 //! same changes in the same order always gives the same definitions.
+//!
+//! A [`Definition`] is stored under the names of its fields and variants, and those of the types in
+//! it. So none of them can be renamed, and a new field needs a default.
 
 use std::sync::Arc;
 
@@ -18,7 +21,33 @@ pub const TOPIC_EXCHANGE: &str = "amq.topic";
 pub enum Change {
     AddVhost(Name),
     PutUser(User),
+    RemoveUser(Name),
     Topology { vhost: Name, change: TopologyChange },
+}
+
+/// Something that outlives a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Definition {
+    Vhost(Name),
+    User(User),
+    Exchange { vhost: Name, spec: ExchangeSpec },
+    Queue { vhost: Name, spec: QueueSpec },
+    Binding { vhost: Name, binding: Binding, options: BindingOptions },
+}
+
+impl From<Definition> for Change {
+    fn from(definition: Definition) -> Self {
+        let (vhost, change) = match definition {
+            Definition::Vhost(name) => return Self::AddVhost(name),
+            Definition::User(user) => return Self::PutUser(user),
+            Definition::Exchange { vhost, spec } => (vhost, TopologyChange::AddExchange(spec)),
+            Definition::Queue { vhost, spec } => (vhost, TopologyChange::AddQueue(spec)),
+            Definition::Binding { vhost, binding, options } => {
+                (vhost, TopologyChange::Bind(binding, options))
+            }
+        };
+        Self::Topology { vhost, change }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,12 +173,16 @@ impl Marks {
         Self { assured, identifiers: identifier.map(|identifier| Arc::new(vec![identifier])) }
     }
 
+    pub fn merged(assured: bool, identifiers: Vec<u32>) -> Self {
+        Self { assured, identifiers: (!identifiers.is_empty()).then(|| Arc::new(identifiers)) }
+    }
+
     /// The identifiers of all the bindings that brought a message to its queue.
     pub fn identifiers(&self) -> &[u32] {
         self.identifiers.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn is_assured(&self) -> bool {
+    pub fn is_assured(&self) -> bool {
         self.assured
     }
 

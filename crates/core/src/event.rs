@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Error, LaneId, Marks, Message, Name};
+use crate::{Error, LaneId, Marks, Message, Name, Shortage};
 
 #[derive(Debug)]
 pub enum Event<'a, Token> {
@@ -17,6 +17,8 @@ pub enum Event<'a, Token> {
         lane: LaneId,
         consumer: &'a str,
     },
+    /// The client's publishes wait for this shortage to end, or with `None`, wait no longer.
+    Blocked(Option<Shortage>),
     /// The client must end. It may first run the commands that it has already been sent.
     Evicted(Eviction),
 }
@@ -68,6 +70,8 @@ pub struct Delivery<'a> {
 pub struct Fetched {
     pub tag: u64,
     pub redelivered: bool,
+    /// How often it was delivered and given back.
+    pub returns: u32,
     pub message: Arc<Message>,
     /// How many messages are left in the queue.
     pub remaining: usize,

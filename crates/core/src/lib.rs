@@ -13,6 +13,7 @@ mod limits;
 mod mailbox;
 mod message;
 mod name;
+mod pressure;
 mod properties;
 mod queue;
 mod routing;
@@ -30,15 +31,16 @@ pub use command::{
     Request, Selection, Settle, TransactionId,
 };
 pub use definitions::{
-    Binding, BindingOptions, Change, ClientId, DEFAULT_EXCHANGE, Destination, ExchangeKind,
-    ExchangeSpec, Marks, QueueId, QueueSpec, TOPIC_EXCHANGE, TopologyChange,
+    Binding, BindingOptions, Change, ClientId, DEFAULT_EXCHANGE, Definition, Destination,
+    ExchangeKind, ExchangeSpec, Marks, QueueId, QueueSpec, TOPIC_EXCHANGE, TopologyChange,
 };
 pub use error::{Error, ErrorKind};
 pub use event::{Answer, Delivery, Event, Eviction, Fetched, Verdict};
 pub use limits::Limits;
 pub use message::{Encoding, Message, MessageProperties, UnixMillis};
 pub use name::{GeneratedName, Name};
+pub use pressure::Shortage;
 pub use properties::{CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER};
 pub use subject::{Pattern, Separator, Subject};
-pub use user::{PasswordHash, User};
+pub use user::{GUEST, PasswordHash, User};
 pub use value::{Table, Value, as_text, is_unprintable, text_or_base64};

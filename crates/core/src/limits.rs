@@ -18,11 +18,17 @@ pub struct Limits {
     pub message_bytes_max: usize,
     /// What all the open transactions of one client may hold.
     pub transaction_bytes_max: usize,
+    /// What messages may take in memory before publishers are held.
+    pub memory_bytes_max: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { message_bytes_max: 16 << 20, transaction_bytes_max: 1 << 30 }
+        Self {
+            message_bytes_max: 16 << 20,
+            transaction_bytes_max: 1 << 30,
+            memory_bytes_max: 4 << 30,
+        }
     }
 }
 

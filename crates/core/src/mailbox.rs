@@ -6,8 +6,8 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
+use crate::Eviction;
 use crate::queue::Entry;
-use crate::{Error, Eviction};
 
 /// How many bytes of deliveries may be on their way to one client's socket. The rest wait in their
 /// queues. One message may overshoot, so that no message is too large to fit.
@@ -29,7 +29,7 @@ pub(crate) enum Letter {
     /// The last letter for this consumer.
     QueueDeleted(ConsumerKey),
     /// Something that the client was waiting for has ended.
-    Finished(Result<(), Box<Error>>),
+    Finished,
     Evicted(Eviction),
 }
 

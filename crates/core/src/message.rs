@@ -47,7 +47,14 @@ impl Message {
         }
     }
 
-    /// About what the message takes in a buffer or in memory.
+    /// About what the message takes in memory, with its place in a queue.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>() + self.size()
+    }
+
+    /// About what the message takes in a buffer.
+    #[inline]
     pub(crate) fn size(&self) -> usize {
         const OVERHEAD: usize = 64;
         OVERHEAD + self.subject.text.len() + self.properties.size() + self.body.len()
@@ -63,6 +70,7 @@ impl Message {
 
 /// One way of writing properties as bytes. Each adapter has its own, in a `static`.
 pub struct Encoding {
+    /// Stored with each message, so it can never change.
     pub name: &'static str,
     /// Reads the bytes that a message arrived with, which its adapter has already checked.
     pub decode: fn(&[u8], &Message) -> Properties,
@@ -94,6 +102,11 @@ impl MessageProperties {
     #[inline]
     pub fn new(encoding: &'static Encoding, bytes: &[u8]) -> Self {
         Self { encoding, bytes: SmallVec::from_slice(bytes), translations: OnceLock::new() }
+    }
+
+    /// The publisher's encoding, and the bytes that it sent.
+    pub fn as_arrived(&self) -> (&'static Encoding, &[u8]) {
+        (self.encoding, &self.bytes)
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -5,7 +5,7 @@ use subtle::ConstantTimeEq;
 use crate::Name;
 use crate::name::random_bytes;
 
-pub(crate) const GUEST: &str = "guest";
+pub const GUEST: &str = "guest";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct User {

@@ -5,6 +5,7 @@ use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use crate::mailbox::{Letter, Mailbox, Wakeups};
+use crate::queue::Resources;
 use crate::topology::Topology;
 use crate::{Eviction, Name};
 
@@ -12,7 +13,6 @@ use crate::{Eviction, Name};
 type Claimants = SmallVec<[Arc<Mailbox>; 1]>;
 
 /// A namespace. Nothing in one vhost can be reached from another.
-#[derive(Debug)]
 pub(crate) struct Vhost {
     pub(crate) name: Name,
     /// A publisher takes the read lock once for a batch, and queue locks inside it.
@@ -21,8 +21,9 @@ pub(crate) struct Vhost {
 }
 
 impl Vhost {
-    pub(crate) fn new(name: Name) -> Self {
-        Self { topology: RwLock::new(Topology::new(name.clone())), name, claims: Mutex::default() }
+    pub(crate) fn new(name: Name, resources: Arc<Resources>) -> Self {
+        let topology = RwLock::new(Topology::new(name.clone(), resources));
+        Self { topology, name, claims: Mutex::default() }
     }
 
     /// Evicts the last claimant, and posts `Finished` to this one once the name is its own.
@@ -31,7 +32,7 @@ impl Vhost {
         let claimants = claims.entry(name).or_default();
         match claimants.last() {
             Some(previous) => previous.post(Letter::Evicted(Eviction::TakenOver), wakeups),
-            None => claimant.post(Letter::Finished(Ok(())), wakeups),
+            None => claimant.post(Letter::Finished, wakeups),
         }
         claimants.push(Arc::clone(claimant));
     }
@@ -42,7 +43,7 @@ impl Vhost {
         let was_holder = Arc::ptr_eq(&claimants[0], claimant);
         claimants.retain(|other| !Arc::ptr_eq(other, claimant));
         match claimants.first() {
-            Some(next) if was_holder => next.post(Letter::Finished(Ok(())), wakeups),
+            Some(next) if was_holder => next.post(Letter::Finished, wakeups),
             Some(_) => {}
             None => drop(claims.remove(name)),
         }

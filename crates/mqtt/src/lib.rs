@@ -21,3 +21,6 @@ mod mapping;
 mod session;
 
 pub use session::MqttSession;
+
+/// The forms in which its messages' properties arrive, and are stored.
+pub static ENCODINGS: [&warren_core::Encoding; 1] = [&mapping::MQTT];

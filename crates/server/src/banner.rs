@@ -2,26 +2,33 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use warren_core::GUEST;
+
+use crate::server::Server;
 use crate::settings::{Protocol, Settings};
 
-pub(crate) fn render(settings: &Settings, listening: &[(Protocol, SocketAddr)]) -> String {
+pub(crate) fn render(settings: &Settings, server: &Server) -> String {
+    let (listening, mut users) = (server.listening(), server.user_names());
     let mut lines = vec![format!("Warren {} is listening:", env!("CARGO_PKG_VERSION"))];
     for &(protocol, address) in listening {
         lines.push(format!("  {:<10} {}", protocol.to_string(), url(protocol, address)));
     }
-    lines.push(match &settings.admin {
-        Some(admin) => format!("Log in as {}.", admin.user.escape_debug()),
-        None => "Log in as guest, with the password guest.".into(),
+    users.sort_unstable();
+    let is_guest_only = settings.admin.is_none() && users == [GUEST];
+    let user = settings.admin.as_ref().map_or_else(|| users.join(" or "), |it| it.user.clone());
+    lines.push(match is_guest_only {
+        true => "Log in as guest, with the password guest.".into(),
+        false => format!("Log in as {}.", user.escape_debug()),
     });
     let is_exposed = listening.iter().any(|(_, address)| !address.ip().is_loopback());
-    if is_exposed && settings.admin.is_none() {
+    if is_exposed && is_guest_only {
         lines.push(
             "That works only from this machine. \
              For others, set WARREN_ADMIN_USER and WARREN_ADMIN_PASSWORD."
                 .into(),
         );
     }
-    lines.push("Messages are kept in memory, and do not survive a restart.".into());
+    lines.push(format!("Data is kept in {}.", settings.data_dir.display()));
     lines.push(format!("Try: {}\n", command_to_try(listening)));
     lines.join("\n")
 }

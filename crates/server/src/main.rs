@@ -1,6 +1,8 @@
 //! The `warren` command.
 
 mod banner;
+mod check;
+mod memory;
 mod server;
 mod settings;
 
@@ -15,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_appender::non_blocking::NonBlockingBuilder;
 
 use crate::server::Server;
-use crate::settings::{Flags, Settings};
+use crate::settings::{Flags, PlaceFlags, Settings};
 
 const LOG_LINES_MAX: usize = 4096;
 
@@ -39,13 +41,19 @@ struct Arguments {
 enum Command {
     /// Runs the broker, which is also what happens without a command
     Serve(Flags),
+    /// Verifies a data folder that no broker is using
+    Check {
+        #[command(flatten)]
+        place: PlaceFlags,
+        /// Salvage what is whole in a damaged folder, and say what was lost
+        #[arg(long)]
+        repair: bool,
+    },
 }
 
 fn main() -> ExitCode {
-    let flags = match Arguments::try_parse() {
-        Ok(Arguments { command: Some(Command::Serve(flags)), .. } | Arguments { flags, .. }) => {
-            flags
-        }
+    let command = match Arguments::try_parse() {
+        Ok(Arguments { command, flags }) => command.unwrap_or(Command::Serve(flags)),
         Err(error) if error.kind() == ErrorKind::ValueValidation => {
             return fail(
                 error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
@@ -53,7 +61,13 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    match serve(flags) {
+    let outcome = match command {
+        Command::Serve(flags) => load(flags).and_then(|settings| serve(&settings)),
+        Command::Check { place, repair } => {
+            load(place.into()).and_then(|settings| check::run(&settings.data_dir, repair))
+        }
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => fail(&error.to_string()),
     }
@@ -73,8 +87,11 @@ fn raise_descriptor_limit() {
     }
 }
 
-fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
-    let settings = Settings::load(flags, |name| std::env::var_os(name))?;
+fn load(flags: Flags) -> Result<Settings, Box<dyn Error>> {
+    Ok(Settings::load(flags, |name| std::env::var_os(name))?)
+}
+
+fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
     // Lines are dropped while nobody takes them, since a full pipe must not stop the broker.
     let (log, _flushed_on_return) =
         NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES_MAX).finish(io::stderr());
@@ -85,18 +102,18 @@ fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
         .init();
     raise_descriptor_limit();
     tokio::runtime::Runtime::new()?.block_on(async {
-        // Before the banner, so that whoever has seen it can stop the broker cleanly.
+        // Before anybody listens, so that whoever finds the broker up can stop it cleanly.
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let server = Server::start(&settings)?;
+        let mut server = Server::start(settings)?;
         // The broker is of use even if nobody reads its output.
-        io::stdout().write_all(banner::render(&settings, server.listening()).as_bytes()).ok();
+        io::stdout().write_all(banner::render(settings, &server).as_bytes()).ok();
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            () = server.run() => {}
         }
         tracing::info!("shutting down");
-        server.stop().await;
-        Ok(())
+        Ok(server.stop().await?)
     })
 }

@@ -2,16 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use warren_amqp::AmqpSession;
-use warren_core::{Broker, Change, Limits, PasswordHash, User};
+use warren_core::storage::StoreError;
+use warren_core::{Broker, Change, GUEST, Limits, Name, PasswordHash, User};
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
+use warren_store::{DataFolder, Notice, Options};
 use warren_transport::{Gateway, WebSocketProtocol, listen};
 use warren_ws_json::JsonSession;
 
+use crate::check::FolderError;
+use crate::memory;
 use crate::settings::{Protocol, Settings};
 
 static WEBSOCKET_PROTOCOLS: [WebSocketProtocol; 4] = [
@@ -23,8 +27,8 @@ static WEBSOCKET_PROTOCOLS: [WebSocketProtocol; 4] = [
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
-    #[error("cannot write to the data folder {path}: {cause}")]
-    DataFolder { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    DataFolder(#[from] FolderError),
     #[error("cannot listen for {protocol} on {address}: {cause}")]
     Listen { protocol: Protocol, address: SocketAddr, cause: io::Error },
     #[error(transparent)]
@@ -32,6 +36,9 @@ pub(crate) enum StartError {
 }
 
 pub(crate) struct Server {
+    broker: Arc<Broker>,
+    folder: DataFolder,
+    notices: UnboundedReceiver<Notice>,
     gateway: Gateway,
     listening: Vec<(Protocol, SocketAddr)>,
 }
@@ -39,9 +46,12 @@ pub(crate) struct Server {
 impl Server {
     /// Serves nobody unless every listener can be opened.
     pub(crate) fn start(settings: &Settings) -> Result<Self, StartError> {
-        prepare_data_folder(&settings.data_dir)
-            .map_err(|cause| StartError::DataFolder { path: settings.data_dir.clone(), cause })?;
-        let broker = new_broker(settings)?;
+        let (sender, notices) = unbounded_channel();
+        let notify = move |notice| drop(sender.send(notice));
+        let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
+            .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
+        let broker = Broker::recover(limits(settings), folder.store(), recovered)?;
+        apply_settings(&broker, settings)?;
         let mut listeners = vec![];
         for &(protocol, address) in &settings.listeners {
             let opened = listen(address).and_then(|it| Ok((protocol, it.local_addr()?, it)));
@@ -66,7 +76,7 @@ impl Server {
             }
             listening.push((protocol, address));
         }
-        Ok(Self { gateway, listening })
+        Ok(Self { broker, folder, notices, gateway, listening })
     }
 
     /// The addresses in use, with the real port where the settings asked for any.
@@ -74,31 +84,63 @@ impl Server {
         &self.listening
     }
 
-    pub(crate) async fn stop(self) {
+    pub(crate) fn user_names(&self) -> Vec<Name> {
+        self.broker.user_names()
+    }
+
+    /// Returns if storage fails: after a failed sync, only a restart can tell what is stored.
+    pub(crate) async fn run(&mut self) {
+        while let Some(Notice::DiskShort(is_short)) = self.notices.recv().await {
+            self.broker.set_disk_short(is_short);
+        }
+    }
+
+    pub(crate) async fn stop(self) -> Result<(), StoreError> {
+        self.folder.give_up_waiting();
         self.gateway.shut_down().await;
+        self.folder.close()
     }
 }
 
-fn prepare_data_folder(path: &Path) -> io::Result<()> {
-    std::fs::create_dir_all(path)?;
-    tempfile::tempfile_in(path).map(drop)
+fn options(settings: &Settings) -> Options {
+    let encodings: [&[_]; 4] = [
+        &warren_amqp::ENCODINGS,
+        &warren_mqtt::ENCODINGS,
+        &warren_stomp::ENCODINGS,
+        &warren_ws_json::ENCODINGS,
+    ];
+    Options { encodings: encodings.concat(), free_bytes_min: settings.min_free_disk }
 }
 
-fn new_broker(settings: &Settings) -> Result<Arc<Broker>, warren_core::Error> {
-    let broker = Broker::in_memory(Limits {
+fn limits(settings: &Settings) -> Limits {
+    let budget = settings.max_memory.or_else(memory::default_budget);
+    let usual = Limits::default();
+    let memory_bytes_max =
+        budget.and_then(|it| it.try_into().ok()).unwrap_or(usual.memory_bytes_max);
+    Limits {
         message_bytes_max: settings.max_message_size,
-        ..Limits::default()
-    });
+        // A transaction that filled the budget would be held before it could be committed.
+        transaction_bytes_max: usual.transaction_bytes_max.min(memory_bytes_max / 2),
+        memory_bytes_max,
+    }
+}
+
+/// Adds to what is stored. Taking a vhost or a user out of the settings does not delete it.
+fn apply_settings(broker: &Broker, settings: &Settings) -> Result<(), warren_core::Error> {
     for vhost in &settings.vhosts {
         broker.apply(Change::AddVhost(vhost.into()))?;
     }
-    broker.apply(Change::PutUser(match &settings.admin {
-        Some(admin) => User {
-            name: admin.user.as_str().into(),
-            password: PasswordHash::of(admin.password.as_bytes()),
-            local_only: false,
-        },
-        None => User::guest(),
-    }))?;
-    Ok(broker)
+    match &settings.admin {
+        Some(admin) => {
+            let (name, password) = (admin.user.as_str().into(), admin.password.as_bytes());
+            let user = User { name, password: PasswordHash::of(password), local_only: false };
+            broker.apply(Change::PutUser(user))?;
+            if admin.user != GUEST {
+                broker.apply(Change::RemoveUser(GUEST.into()))?;
+            }
+        }
+        None if broker.user_names().is_empty() => broker.apply(Change::PutUser(User::guest()))?,
+        None => {}
+    }
+    Ok(())
 }

@@ -6,4 +6,5 @@ mod mapping;
 mod refusal;
 mod session;
 
+pub use mapping::ENCODINGS;
 pub use session::StompSession;

@@ -25,6 +25,9 @@ static V1_2: Encoding = Encoding {
     encode: |message| encode(message, Version::V1_2),
 };
 
+/// The forms in which its messages' properties arrive, and are stored.
+pub static ENCODINGS: [&Encoding; 3] = [&V1_0, &V1_1, &V1_2];
+
 #[inline]
 pub(crate) fn encoding(version: Version) -> &'static Encoding {
     match version {

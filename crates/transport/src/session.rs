@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, BytesMut};
-use warren_core::{Answer, Delivery, Error, Event, Eviction, LaneId, Limits, Peer, Request};
+use warren_core::{
+    Answer, Delivery, Error, Event, Eviction, LaneId, Limits, Peer, Request, Shortage,
+};
 
 use crate::link::READ_BYTES;
 use crate::{Cause, Output};
@@ -53,6 +55,9 @@ pub trait Session: Send + 'static {
 
     /// A consumer's queue was deleted.
     fn handle_cancelled(&mut self, lane: LaneId, consumer: &str, out: &mut Output<Self::Token>);
+
+    /// The client's publishes wait for this shortage to end, or with `None`, wait no longer.
+    fn handle_blocked(&mut self, _shortage: Option<Shortage>, _out: &mut Output<Self::Token>) {}
 
     /// The broker is about to close the connection; the session says so in its protocol.
     fn handle_closing(&mut self, cause: &Cause, out: &mut Output<Self::Token>);
@@ -127,6 +132,7 @@ impl<S: Session> Peer for Adapter<S> {
                 self.delivery_bytes += out.wire.len() - before;
             }
             Event::Cancelled { lane, consumer } => session.handle_cancelled(lane, consumer, out),
+            Event::Blocked(shortage) => session.handle_blocked(shortage, out),
             Event::Evicted(eviction) => self.eviction = Some(eviction),
         }
     }

@@ -9,3 +9,6 @@ mod session;
 mod tests;
 
 pub use session::JsonSession;
+
+/// The forms in which its messages' properties arrive, and are stored.
+pub static ENCODINGS: [&warren_core::Encoding; 1] = [&mapping::JSON];

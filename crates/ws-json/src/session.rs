@@ -160,7 +160,7 @@ impl JsonSession {
                 Command::Cancel(subscription)
             }
             (Request::Settle { tag, outcome }, _) => Command::Settle(Settle::one(tag, outcome)),
-            (Request::Ping, _) => Command::Barrier,
+            (Request::Ping, _) => Command::Ping,
         };
         Ok((command, Purpose::Answer))
     }

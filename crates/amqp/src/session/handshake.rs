@@ -21,9 +21,10 @@ const FRAME_MIN: u32 = 4096;
 const FRAME_MAX: u32 = 128 * 1024;
 const HEARTBEAT_SECONDS: u16 = 60;
 
-const CAPABILITIES: [&str; 7] = [
+const CAPABILITIES: [&str; 8] = [
     "authentication_failure_close",
     "basic.nack",
+    "connection.blocked",
     "consumer_cancel_notify",
     "direct_reply_to",
     "exchange_exchange_bindings",
@@ -74,6 +75,7 @@ impl AmqpSession {
         let (command, reply) = match (self.stage, method) {
             (Stage::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 self.takes_cancel_notices = has_capability(properties, "consumer_cancel_notify");
+                self.takes_blocked_notices = has_capability(properties, "connection.blocked");
                 self.stage = Stage::TuneOk;
                 let tune = &Method::ConnectionTune {
                     channel_max: CHANNEL_MAX,

@@ -9,7 +9,7 @@ mod reply;
 mod tests;
 
 use foldhash::{HashMap, HashSet};
-use warren_core::{Answer, Command, Delivery, Error, LaneId, Limits};
+use warren_core::{Answer, Command, Delivery, Error, LaneId, Limits, Shortage};
 use warren_transport::{Cause, LOGIN_BYTES_MAX, Session};
 
 use self::channel::Channel;
@@ -36,6 +36,7 @@ pub struct AmqpSession {
     channel_max: u16,
     /// Whether the client understands a `basic.cancel` from the broker.
     takes_cancel_notices: bool,
+    takes_blocked_notices: bool,
     channels: HashMap<u16, Box<Channel>>,
     /// Channels that the client closed earlier in the same read. Its threads may have raced, so
     /// frames that follow on them are not held against it.
@@ -56,6 +57,7 @@ impl Session for AmqpSession {
             frame_max: LOGIN_BYTES_MAX,
             channel_max: 0,
             takes_cancel_notices: false,
+            takes_blocked_notices: false,
             channels: HashMap::default(),
             just_closed: HashSet::default(),
             held_confirm: None,
@@ -107,6 +109,17 @@ impl Session for AmqpSession {
     fn handle_cancelled(&mut self, lane: LaneId, consumer: &str, out: &mut Output) {
         if self.takes_cancel_notices {
             write_method(lane.0, &Method::BasicCancel { consumer, no_wait: true }, &mut out.wire);
+        }
+    }
+
+    fn handle_blocked(&mut self, shortage: Option<Shortage>, out: &mut Output) {
+        if self.takes_blocked_notices {
+            let reason = shortage.map(|shortage| shortage.to_string());
+            let notice = match &reason {
+                Some(reason) => Method::ConnectionBlocked { reason },
+                None => Method::ConnectionUnblocked {},
+            };
+            write_method(CONNECTION, &notice, &mut out.wire);
         }
     }
 

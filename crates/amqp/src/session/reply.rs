@@ -165,7 +165,7 @@ impl AmqpSession {
             (Reply::Cancelled(consumer), _) => Method::BasicCancelOk { consumer },
             (Reply::Fetched, Answer::Fetched(None)) => Method::BasicGetEmpty { reserved: "" },
             (Reply::Fetched, Answer::Fetched(Some(fetched))) => {
-                let &Fetched { tag, redelivered, ref message, remaining } = fetched;
+                let &Fetched { tag, redelivered, ref message, remaining, .. } = fetched;
                 return self.write_message(channel, message, out, |exchange, key, wire| {
                     let messages = count(remaining);
                     let get_ok = Method::BasicGetOk { tag, redelivered, exchange, key, messages };

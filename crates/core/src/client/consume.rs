@@ -5,12 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::journal::Reading;
 use super::lane::{Subscription, Unsettled};
 use super::{Peer, State};
 use crate::limits::check_label;
 use crate::mailbox::{ConsumerKey, Letter};
-use crate::queue::{Consumer, Entry};
-use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
+use crate::queue::{Consumer, Entry, Fetch, Queue};
+use crate::storage::Record;
+use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome, Shortage};
+
+/// How much of a client's unsettled deliveries stays in memory. The log keeps the rest.
+const UNSETTLED_BYTES_MAX: usize = 16 << 20;
+/// How many queues a client may fetch from without having to open one again.
+const FETCH_READINGS_MAX: usize = 1024;
 
 impl State {
     pub(super) fn consume(&mut self, lane_id: LaneId, consume: Consume) -> Result<Answer, Error> {
@@ -29,37 +36,57 @@ impl State {
             // Most clients never have a second one.
             self.subscriptions.reserve_exact(1);
         }
-        self.subscriptions.insert(Subscription {
-            label: consume.label,
-            slot: Some(slot),
-            shared_prefetch: (consume.acks != AckMode::Never).then_some(shared),
-            ..Subscription::detached(lane_id, queue)
-        });
+        let reading = queue.spec.outlives_restart().then(|| self.journal.open(queue.spec.id));
+        let mut subscription = Subscription::detached(lane_id, queue, reading);
+        subscription.attach(
+            consume.label,
+            slot,
+            (consume.acks != AckMode::Never).then_some(shared),
+        );
+        self.subscriptions.insert(subscription);
         Ok(Answer::Done)
     }
 
+    /// `None` if it is to be tried again when the queue has loaded its first message.
     pub(super) fn fetch(
         &mut self,
         lane: LaneId,
         queue: &str,
         needs_ack: bool,
-    ) -> Result<Answer, Error> {
+    ) -> Result<Option<Answer>, Error> {
         let queue = self.usable_queue(queue)?;
         let mut state = queue.lock();
-        let Some(entry) = state.fetch() else { return Ok(Answer::Fetched(None)) };
+        let entry = match state.fetch(&self.mailbox) {
+            Fetch::Got(entry) => entry,
+            Fetch::Empty => return Ok(Some(Answer::Fetched(None))),
+            Fetch::Loading => {
+                self.awaited += 1;
+                return Ok(None);
+            }
+        };
         let remaining = state.message_count();
         drop(state);
 
-        let (tag, redelivered) = (self.lane(lane).next_tag(), entry.redelivered);
-        let fetched = Fetched { tag, redelivered, message: Arc::clone(&entry.message), remaining };
+        let reading = queue.spec.outlives_restart().then(|| self.fetch_reading(&queue));
+        let Entry { redelivered, returns, .. } = entry;
+        let (tag, message) = (self.lane(lane).next_tag(), Arc::clone(&entry.message));
         if needs_ack {
-            let subscription = Subscription { unsettled: 1, ..Subscription::detached(lane, queue) };
-            let subscription = self.subscriptions.insert(subscription);
-            self.lane(lane).unsettled.insert(tag, Unsettled { subscription, entry });
+            let key = self.subscriptions.insert(Subscription::detached(lane, queue, reading));
+            self.await_settlement(key, tag, entry);
         } else {
-            self.settlements.forget(&queue, &entry);
+            self.journal.note_removed(queue.spec.id, entry.stored);
         }
-        Ok(Answer::Fetched(Some(fetched)))
+        Ok(Some(Answer::Fetched(Some(Fetched { tag, redelivered, returns, message, remaining }))))
+    }
+
+    /// Kept between fetches, so that only the first waits for the disk.
+    fn fetch_reading(&mut self, queue: &Queue) -> Arc<Reading> {
+        if self.fetch_readings.len() >= FETCH_READINGS_MAX {
+            self.journal.flush();
+            self.fetch_readings.clear();
+        }
+        let id = queue.spec.id;
+        Arc::clone(self.fetch_readings.entry(id).or_insert_with(|| self.journal.open(id)))
     }
 
     #[inline]
@@ -83,11 +110,32 @@ impl State {
             marks: &entry.marks,
         }));
         if needs_ack {
-            subscription.unsettled += 1;
-            lane.unsettled.insert(tag, Unsettled { subscription: key, entry });
+            self.await_settlement(key, tag, entry);
         } else {
-            self.settlements.forget(&subscription.queue, &entry);
+            self.journal.note_removed(subscription.queue.spec.id, entry.stored);
         }
+    }
+
+    #[inline]
+    fn await_settlement(&mut self, key: ConsumerKey, tag: u64, mut entry: Entry) {
+        let is_over_limit = self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX;
+        if is_over_limit && entry.stored.is_none() && self.shortage != Some(Shortage::Disk) {
+            let placement = self.subscriptions[key].queue.placement(&entry.marks, false);
+            let receipt = self.journal.append(&[Record::Added(&entry.message, &[placement])]);
+            entry.stored = Some(receipt.first);
+            if receipt.is_congested {
+                self.deliveries_after = receipt.ticket;
+            }
+        }
+        let mut entry = entry.lend();
+        if is_over_limit {
+            entry.lighten();
+        }
+        self.settlements.unsettled_bytes += entry.footprint();
+        let subscription = &mut self.subscriptions[key];
+        subscription.unsettled += 1;
+        let lane = self.lanes.entry(subscription.lane).or_default();
+        lane.unsettled.insert(tag, Unsettled { subscription: key, entry });
     }
 
     /// Resumes stalled consumers for as long as there is credit. Each that stalls again goes to
@@ -150,14 +198,16 @@ impl State {
             if let Some(slot) = subscription.slot.take() {
                 subscription.queue.lock().detach(slot);
             }
-            if subscription.queue.spec.auto_delete {
+            // A consumer that a shutdown ends has not left, and its queue must be there afterwards.
+            if subscription.queue.spec.auto_delete && !self.broker.is_shutting_down() {
                 auto_delete.push(Arc::clone(&subscription.queue));
             }
             self.settlements.touch(key, subscription);
         }
         self.take_back_letters(&keys.iter().copied().collect());
         for delivery in requeued {
-            self.settlements.add(&mut self.subscriptions, delivery, Outcome::Requeue);
+            let (subscriptions, journal) = (&mut self.subscriptions, &mut self.journal);
+            self.settlements.add(subscriptions, journal, delivery, Outcome::Requeue);
         }
         self.flush_settlements();
         auto_delete.dedup_by_key(|queue| queue.spec.id);
@@ -176,7 +226,7 @@ impl State {
                 Letter::Delivery { consumer, entry, needs_ack } if ended.contains(&consumer) => {
                     let subscription = &mut self.subscriptions[consumer];
                     subscription.settled += u32::from(needs_ack);
-                    subscription.returning.push(entry);
+                    subscription.returning.push(entry.lend());
                 }
                 Letter::Stalled(key) | Letter::QueueDeleted(key) if ended.contains(&key) => {}
                 other => self.letters.push_back(other),

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Done, State};
+use super::State;
 use crate::error::Resource;
-use crate::mailbox::{Letter, Wakeups};
 use crate::queue::{Queue, Refusal};
 use crate::storage::Record;
 use crate::topology::{Effect, RESERVED_PREFIX, inert_arguments};
@@ -64,7 +63,7 @@ impl State {
         if effect != Effect::None && !inert.is_empty() {
             tracing::warn!(queue = ?name, arguments = ?inert, "these arguments have no effect");
         }
-        // A new durable queue appears once it is stored, and then it is empty.
+        // Another client may have deleted it already.
         let Ok(queue) = find() else {
             return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
         };
@@ -82,14 +81,14 @@ impl State {
         self.vhost()?.topology.read().queue(name).map(|_| Answer::Done)
     }
 
-    pub(super) fn purge_queue(&mut self, name: &str) -> Result<Done, Error> {
+    pub(super) fn purge_queue(&mut self, name: &str) -> Result<Answer, Error> {
         let queue = self.usable_queue(name)?;
         let purged = queue.lock().purge();
-        let stored = purged.entries().filter_map(|entry| Some((queue.spec.id, entry.stored?)));
-        let removed: Vec<_> = stored.collect();
-        let record = Record { added: &[], removed: &removed };
-        let after = (!removed.is_empty()).then(|| self.broker.log.append(&record));
-        Ok(Done { answer: Answer::Removed(purged.len()), after })
+        let (count, stored) = (purged.len(), purged.into_stored());
+        if !stored.is_empty() {
+            self.journal.append(&[Record::Removed(queue.spec.id, &stored)]);
+        }
+        Ok(Answer::Removed(count))
     }
 
     pub(super) fn delete_queue(
@@ -109,7 +108,7 @@ impl State {
     /// closes the queue, so no message or consumer can slip in between.
     pub(super) fn remove_queue(
         &mut self,
-        queue: &Queue,
+        queue: &Arc<Queue>,
         if_unused: bool,
         if_empty: bool,
     ) -> Result<usize, Error> {
@@ -168,31 +167,23 @@ impl State {
         Ok(())
     }
 
-    /// Applies a transient change now, and a lasting one when it is stored. The client waits for
-    /// that before it answers or runs anything more.
     fn change(&mut self, change: TopologyChange) -> Result<Effect, Error> {
         let vhost = self.vhost()?;
         let effect = vhost.topology.read().check(&change)?;
-        let change = Change::Topology { vhost: vhost.name.clone(), change };
-        match effect {
-            Effect::None => {}
-            Effect::Transient => self.broker.apply(change)?,
-            Effect::Lasting => {
-                self.awaited += 1;
-                let (broker, mailbox) = (Arc::clone(&self.broker), Arc::clone(&self.mailbox));
-                let apply = move |stored: Result<Change, _>| {
-                    let result = stored.map_err(Error::Store).and_then(|it| broker.apply(it));
-                    let finished = Letter::Finished(result.map_err(Box::new));
-                    mailbox.post(finished, &mut Wakeups::default());
-                };
-                self.broker.definitions.commit(change, Box::new(apply));
-            }
+        if effect != Effect::None {
+            self.broker.apply(Change::Topology { vhost: vhost.name.clone(), change })?;
+        }
+        // A change that has no effect may repeat one that is not stored yet.
+        if effect != Effect::Transient {
+            let receipt = self.broker.last_edit();
+            self.journal.promise(receipt.ticket);
+            self.journal.heed_congestion(receipt);
         }
         Ok(effect)
     }
 }
 
-fn describe(queue: &Queue) -> Answer {
+fn describe(queue: &Arc<Queue>) -> Answer {
     let (name, state) = (queue.spec.name.clone(), queue.lock());
     Answer::Queue { name, messages: state.message_count(), consumers: state.consumer_count() }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::journal::Reading;
 use crate::mailbox::ConsumerKey;
-use crate::queue::{Entry, Queue, SharedPrefetch, Slot};
+use crate::queue::{Lent, Queue, SharedPrefetch, Slot};
 use crate::{LaneId, Marks, Message, Name, Outcome, TransactionId};
 
 #[derive(Default)]
@@ -31,7 +32,7 @@ impl Lane {
 
 pub(super) struct Unsettled {
     pub(super) subscription: ConsumerKey,
-    pub(super) entry: Entry,
+    pub(super) entry: Lent,
 }
 
 /// Ties deliveries to the queue that they came from. It is made by a consumer or by a fetch, and
@@ -40,6 +41,8 @@ pub(super) struct Subscription {
     pub(super) lane: LaneId,
     pub(super) label: Name,
     pub(super) queue: Arc<Queue>,
+    /// Kept only to be dropped with the subscription.
+    _reading: Option<Arc<Reading>>,
     /// The consumer's place in the queue, while it is attached.
     pub(super) slot: Option<Slot>,
     /// The credit that its deliveries use; a fetch, or a consumer without acks, uses none.
@@ -50,15 +53,16 @@ pub(super) struct Subscription {
     /// Settled, but the queue has not been told yet.
     pub(super) settled: u32,
     /// To be given back when the queue is told.
-    pub(super) returning: Vec<Entry>,
+    pub(super) returning: Vec<Lent>,
 }
 
 impl Subscription {
-    pub(super) fn detached(lane: LaneId, queue: Arc<Queue>) -> Self {
+    pub(super) fn detached(lane: LaneId, queue: Arc<Queue>, reading: Option<Arc<Reading>>) -> Self {
         Self {
             lane,
             label: Name::default(),
             queue,
+            _reading: reading,
             slot: None,
             shared_prefetch: None,
             unsettled: 0,
@@ -66,6 +70,10 @@ impl Subscription {
             settled: 0,
             returning: vec![],
         }
+    }
+
+    pub(super) fn attach(&mut self, label: Name, slot: Slot, shared: Option<Arc<SharedPrefetch>>) {
+        (self.label, self.slot, self.shared_prefetch) = (label, Some(slot), shared);
     }
 }
 
@@ -81,4 +89,10 @@ pub(super) struct RoutedMessage {
     pub(super) message: Arc<Message>,
     pub(super) mandatory: bool,
     pub(super) targets: Vec<(Arc<Queue>, Marks)>,
+}
+
+impl RoutedMessage {
+    pub(super) fn targets(&self) -> impl Iterator<Item = (&Arc<Queue>, &Marks)> {
+        self.targets.iter().map(|(queue, marks)| (queue, marks))
+    }
 }

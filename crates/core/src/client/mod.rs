@@ -5,6 +5,8 @@
 
 mod consume;
 mod declare;
+mod hold;
+mod journal;
 mod lane;
 mod publish;
 mod settle;
@@ -17,15 +19,18 @@ use std::task::{Poll, Waker};
 use foldhash::HashMap;
 use slab::Slab;
 
+use self::hold::Held;
+use self::journal::{Journal, Reading};
 use self::lane::{Lane, Subscription};
 use self::settle::Settlements;
 use crate::mailbox::{ConsumerKey, Letter, Mailbox, Wakeups};
+use crate::pressure::Meter;
 use crate::queue::Queue;
-use crate::storage::Sequence;
+use crate::storage::Ticket;
 use crate::vhost::Vhost;
 use crate::{
-    Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, Request,
-    Verdict,
+    Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, QueueId,
+    Request, Shortage, Verdict,
 };
 
 /// The work after which a client lets go of its thread and of the vhost's read lock, counted in
@@ -66,6 +71,7 @@ pub trait Peer {
 pub struct Client<Token> {
     state: State,
     answers: VecDeque<Pending<Token>>,
+    held: Option<Box<Held<Token>>>,
 }
 
 /// An answer that waits for its turn.
@@ -74,20 +80,15 @@ struct Pending<Token> {
     token: Token,
     quiet: bool,
     result: Result<Answer, Error>,
-    /// The record that must be safe first.
-    after: Option<Sequence>,
+    /// What must be safe first.
+    after: Ticket,
 }
 
-/// What a command that succeeded leaves to be said.
-struct Done {
-    answer: Answer,
-    after: Option<Sequence>,
-}
-
-impl From<Answer> for Done {
-    fn from(answer: Answer) -> Self {
-        Self { answer, after: None }
-    }
+/// What came of running a command.
+enum Step {
+    Answered(Answer),
+    /// It must run again when what it awaits has finished.
+    Again(Command),
 }
 
 struct State {
@@ -105,6 +106,15 @@ struct State {
     stalled: VecDeque<ConsumerKey>,
     settlements: Settlements,
     transaction_bytes: usize,
+    /// For the memory that unsettled deliveries and open transactions take.
+    meter: Meter,
+    /// As it was when this turn last looked.
+    shortage: Option<Shortage>,
+
+    journal: Journal,
+    fetch_readings: HashMap<QueueId, Arc<Reading>>,
+    /// Letters stay unread until this is safe.
+    deliveries_after: Ticket,
 
     mailbox: Arc<Mailbox>,
     /// Collected from the mailbox, and not yet read.
@@ -122,6 +132,7 @@ impl<Token> Client<Token> {
         let mailbox = Arc::default();
         let state = State {
             id: broker.register(&mailbox),
+            journal: Journal::new(Arc::clone(broker.store())),
             broker,
             is_local,
             user: None,
@@ -134,35 +145,44 @@ impl<Token> Client<Token> {
             stalled: VecDeque::new(),
             settlements: Settlements::default(),
             transaction_bytes: 0,
+            meter: Meter::default(),
+            shortage: None,
+            fetch_readings: HashMap::default(),
+            deliveries_after: Ticket::default(),
             mailbox,
             letters: VecDeque::new(),
             awaited: 0,
             work: 0,
             wakeups: Wakeups::default(),
         };
-        Self { state, answers: VecDeque::new() }
+        Self { state, answers: VecDeque::new(), held: None }
     }
 
     pub fn is_logged_in(&self) -> bool {
         self.state.vhost.is_some()
     }
 
-    /// Whether a command that has run is still to be answered.
+    /// Whether a command that it has taken is still to be run or answered.
     pub fn owes_answers(&self) -> bool {
-        !self.answers.is_empty()
+        !self.answers.is_empty() || self.held.is_some()
     }
 
-    /// Runs the peer's commands and gives it all the events there are, for one turn.
-    /// `waker` is woken if an answer is waiting for the log; for the rest, see [`Self::park`].
+    /// Runs the peer's commands and gives it all the events there are, for one turn. `waker` is
+    /// woken when the store or a shortage no longer holds it up; for the rest, see [`Self::park`].
     pub fn advance<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
         self.state.work = 0;
         loop {
+            // Asked first, so that no delivery gets ahead of the answer that it waited with.
+            let may_deliver = self.state.may_deliver(waker);
             self.give_answers(peer, waker);
             let was_waiting = self.state.awaited > 0;
-            self.read_letters(peer);
+            if may_deliver {
+                self.read_letters(peer);
+            }
             if was_waiting && self.state.awaited == 0 {
                 continue;
             }
+            self.review_hold(peer, waker);
             if self.state.work >= WORK_PER_TURN || !self.can_run(peer) {
                 break;
             }
@@ -185,7 +205,7 @@ impl<Token> Client<Token> {
         if self.answers.is_empty() {
             self.answers = VecDeque::new();
         }
-        !self.can_run(peer) && self.state.mailbox.park(waker)
+        !self.can_run(peer) && (!self.state.may_deliver(waker) || self.state.mailbox.park(waker))
     }
 
     /// Publishes and settlements run ahead of earlier answers, so that many share a sync. Any
@@ -195,7 +215,8 @@ impl<Token> Client<Token> {
             return false;
         }
         peer.requests().front().is_some_and(|request| {
-            self.answers.len() < if is_pipelined(&request.command) { ANSWERS_MAX } else { 1 }
+            let answers_max = if is_pipelined(&request.command) { ANSWERS_MAX } else { 1 };
+            self.answers.len() < answers_max && !self.is_held_back(request)
         })
     }
 
@@ -209,46 +230,66 @@ impl<Token> Client<Token> {
             let topology = vhost.topology.read();
             let mut targets = vec![];
             while self.state.work < WORK_PER_TURN
-                && let Some(request) = requests.pop_front_if(|it| is_pipelined(&it.command))
+                && let Some(request) =
+                    requests.pop_front_if(|it| is_pipelined(&it.command) && !self.is_held_back(it))
             {
                 self.run_one::<P>(request, |state, lane, command| match command {
                     Command::Publish(publish) => {
-                        state.publish(lane, publish, &topology, &mut targets)
+                        state.publish(lane, publish, &topology, &mut targets).map(Step::Answered)
                     }
-                    Command::Settle(settle) => state.settle(lane, &settle).map(Done::from),
+                    Command::Settle(settle) => state.settle(lane, &settle).map(Step::Answered),
                     _ => unreachable!("only these two are pipelined"),
                 });
                 self.state.work += 1;
             }
             self.state.flush_settlements();
         } else if let Some(request) = requests.pop_front() {
-            self.run_one::<P>(request, State::execute);
+            if let Some(again) = self.run_one::<P>(request, State::execute) {
+                requests.push_front(again);
+            }
+            // What a command causes comes after its answer, however long that waits.
+            let answered_after =
+                self.answers.back().map_or(self.state.journal.promised(), |it| it.after);
+            self.state.deliveries_after = self.state.deliveries_after.max(answered_after);
             self.state.work += COMMAND_WORK;
         }
     }
 
+    /// Gives the request back if it must run again.
     #[inline]
     fn run_one<P: Peer>(
         &mut self,
         request: Request<Token>,
-        execute: impl FnOnce(&mut State, LaneId, Command) -> Result<Done, Error>,
-    ) {
+        execute: impl FnOnce(&mut State, LaneId, Command) -> Result<Step, Error>,
+    ) -> Option<Request<Token>> {
         let Request { lane, command, token, quiet } = request;
         if P::FAILURE_STOPS_LANE
             && self.state.lanes.get(&lane).is_some_and(|lane| lane.stopped)
             && !matches!(command, Command::CloseLane)
         {
-            return;
+            return None;
         }
-        let (result, after) = match execute(&mut self.state, lane, command) {
-            Ok(done) if quiet && self.state.awaited == 0 && !is_return(&done.answer) => return,
-            Ok(done) => (Ok(done.answer), done.after),
+        let speaks_for_acks = speaks_for_acks(&command);
+        let result = match execute(&mut self.state, lane, command) {
+            Ok(Step::Again(command)) => return Some(Request { lane, command, token, quiet }),
+            Ok(Step::Answered(it)) if quiet && self.state.awaited == 0 && !is_return(&it) => {
+                return None;
+            }
+            Ok(Step::Answered(answer)) => Ok(answer),
             Err(error) => {
                 self.state.lane(lane).stopped = P::FAILURE_STOPS_LANE;
-                (Err(error), None)
+                Err(error)
             }
         };
+        let journal = &mut self.state.journal;
+        let after = if speaks_for_acks {
+            journal.flush();
+            journal.latest()
+        } else {
+            journal.promised()
+        };
         self.answers.push_back(Pending { lane, token, quiet, result, after });
+        None
     }
 
     fn give_answers<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
@@ -256,10 +297,8 @@ impl<Token> Client<Token> {
             && peer.is_open()
             && let Some(next) = self.answers.front()
         {
-            let synced = match next.after.map(|it| self.state.broker.log.poll_synced(it, waker)) {
-                Some(Poll::Pending) => return,
-                Some(Poll::Ready(synced)) => synced,
-                None => Ok(()),
+            let Poll::Ready(synced) = self.state.journal.poll_safe(next.after, waker) else {
+                return;
             };
             let Some(Pending { lane, token, quiet, result, .. }) = self.answers.pop_front() else {
                 return;
@@ -290,12 +329,7 @@ impl<Token> Client<Token> {
                 }
                 Letter::Stalled(consumer) => state.stalled.push_back(consumer),
                 Letter::QueueDeleted(consumer) => state.lose_queue(consumer, peer),
-                Letter::Finished(result) => {
-                    state.awaited -= 1;
-                    if let (Err(error), Some(pending)) = (result, self.answers.back_mut()) {
-                        pending.result = Err(*error);
-                    }
-                }
+                Letter::Finished => state.awaited -= 1,
                 Letter::Evicted(eviction) => peer.handle_event(Event::Evicted(eviction)),
             }
         }
@@ -306,12 +340,19 @@ fn is_pipelined(command: &Command) -> bool {
     matches!(command, Command::Publish(_) | Command::Settle(_))
 }
 
+/// Whether an answer also says that the client's earlier acks are stored. It does, except where
+/// that would put a sync into a loop that needs none.
+#[inline]
+fn speaks_for_acks(command: &Command) -> bool {
+    !matches!(command, Command::Publish(_) | Command::Fetch { .. } | Command::Ping)
+}
+
 fn is_return(answer: &Answer) -> bool {
     matches!(answer, Answer::Published(Verdict::Returned(_)))
 }
 
 impl State {
-    fn execute(&mut self, lane: LaneId, command: Command) -> Result<Done, Error> {
+    fn execute(&mut self, lane: LaneId, command: Command) -> Result<Step, Error> {
         let answer = match command {
             Command::LogIn(credentials) => {
                 self.user = Some(self.broker.authenticate(credentials.as_deref(), self.is_local)?);
@@ -326,7 +367,7 @@ impl State {
             Command::DeclareQueue(declare) => self.declare_queue(*declare)?,
             Command::InspectQueue(name) => self.inspect_queue(&name)?,
             Command::FindQueue(name) => self.find_queue(&name)?,
-            Command::PurgeQueue(name) => return self.purge_queue(&name),
+            Command::PurgeQueue(name) => self.purge_queue(&name)?,
             Command::DeleteQueue { name, if_unused, if_empty } => {
                 self.delete_queue(&name, if_unused, if_empty)?
             }
@@ -334,19 +375,22 @@ impl State {
             Command::Unbind(binding) => self.unbind(*binding)?,
             Command::Consume(consume) => self.consume(lane, *consume)?,
             Command::Cancel(label) => self.cancel(lane, &label),
-            Command::Fetch { queue, needs_ack } => self.fetch(lane, &queue, needs_ack)?,
+            Command::Fetch { queue, needs_ack } => match self.fetch(lane, &queue, needs_ack)? {
+                Some(answer) => answer,
+                None => return Ok(Step::Again(Command::Fetch { queue, needs_ack })),
+            },
             Command::SharePrefetch(limit) => {
                 self.lane(lane).shared_prefetch.set_limit(limit);
                 Answer::Done
             }
-            Command::Commit(transaction) => return Ok(self.commit(lane, transaction)),
+            Command::Commit(transaction) => self.commit(lane, transaction),
             Command::Rollback(transaction) => self.roll_back(lane, transaction),
             Command::CloseLane => self.close_lane(lane),
-            Command::Barrier => Answer::Done,
+            Command::Barrier | Command::Ping => Answer::Done,
             // These come here only when there is no vhost to run them in.
             Command::Publish(_) | Command::Settle(_) => return Err(Error::NotLoggedIn),
         };
-        Ok(answer.into())
+        Ok(Step::Answered(answer))
     }
 
     fn enter(&mut self, vhost: &str, or_default: bool) -> Result<Answer, Error> {
@@ -377,8 +421,16 @@ impl State {
         self.lanes.entry(id).or_default()
     }
 
+    fn may_deliver(&mut self, waker: &Waker) -> bool {
+        self.journal.poll_safe(self.deliveries_after, waker).is_ready()
+    }
+
     fn end_turn(&mut self) {
         self.flush_settlements();
+        let bytes = self.settlements.unsettled_bytes + self.transaction_bytes;
+        if let Some(growth) = self.meter.update(bytes) {
+            self.broker.pressure().add(growth);
+        }
         drop(mem::take(&mut self.wakeups));
     }
 }
@@ -390,6 +442,7 @@ impl Drop for State {
             self.remove_queue(&queue, false, false).ok();
         }
         self.publish_will();
+        self.end_turn();
         // Last, so that whoever takes the name finds nothing of this client.
         if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {
             vhost.release(name, &self.mailbox, &mut self.wakeups);

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::State;
 use super::lane::{RoutedMessage, Transaction};
-use super::{Done, State};
-use crate::queue::Queue;
-use crate::storage::{Addition, Record, Sequence};
+use crate::queue::{Arrival, Queue};
+use crate::storage::{Placement, Record, Sequence};
 use crate::topology::{Target, Topology};
-use crate::{Answer, Error, LaneId, Marks, Message, Publish, QueueId, TransactionId, Verdict};
+use crate::{Answer, Error, LaneId, Marks, Message, Publish, TransactionId, Verdict};
+
+type Placements = SmallVec<[Placement; 2]>;
 
 impl State {
     /// `targets` is scratch space that a batch shares.
@@ -20,7 +22,7 @@ impl State {
         publish: Publish,
         topology: &'t Topology,
         targets: &mut Vec<Target<'t>>,
-    ) -> Result<Done, Error> {
+    ) -> Result<Answer, Error> {
         let Publish { message, mandatory, claimed_user, transaction } = publish;
         self.broker.limits().check_message(&message)?;
         if let Some(claimed) = claimed_user
@@ -34,46 +36,52 @@ impl State {
         if let Some(transaction) = transaction {
             let targets = targets.iter().map(|it| (Arc::clone(it.queue), it.marks.clone()));
             let routed = RoutedMessage { message, mandatory, targets: targets.collect() };
-            return self.hold(lane, transaction, routed).map(Done::from);
+            return self.add_to_transaction(lane, transaction, routed);
         }
-        let queues = lasting_queues(&message, targets.iter().map(|target| &**target.queue));
-        let stored = (!queues.is_empty()).then(|| {
-            let added = [Addition { message: &message, queues: &queues }];
-            self.broker.log.append(&Record { added: &added, removed: &[] })
-        });
-        let targets = targets.iter().map(|target| (&**target.queue, &target.marks));
-        let verdict = self.enqueue(message, mandatory, targets, stored);
-        Ok(Done { answer: Answer::Published(verdict), after: stored })
+        let targets = targets.iter().map(|target| (target.queue, &target.marks));
+        let lasts = |queue: &Queue| message.persistent && queue.spec.outlives_restart();
+        let lasting = targets.clone().filter(|(queue, _)| lasts(queue));
+        let stored = if message.persistent { self.log(&message, lasting) } else { None };
+        let stored_for = |queue: &Queue| stored.filter(|_| lasts(queue));
+        let is_routed = self.enqueue(&message, targets, stored_for);
+        Ok(Answer::Published(match (is_routed, mandatory) {
+            (true, _) => Verdict::Routed,
+            (false, true) => Verdict::Returned(message),
+            (false, false) => Verdict::Unroutable,
+        }))
     }
 
-    /// Writes the whole transaction as one record, so that it is all or nothing.
-    pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Done {
+    /// Logs the whole transaction at once, so that it is all or nothing.
+    pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Answer {
         let Transaction { publishes, settlements, .. } = self.take_transaction(lane, id);
         for (_, delivery, outcome) in settlements {
-            self.settlements.add(&mut self.subscriptions, delivery, outcome);
+            self.settlements.add(&mut self.subscriptions, &mut self.journal, delivery, outcome);
         }
-        let queues: Vec<_> = publishes
-            .iter()
-            .map(|it| lasting_queues(&it.message, it.targets.iter().map(|(queue, _)| &**queue)))
+        // If one message is logged then all are, or a queue's tail would have them out of order.
+        let is_logged = publishes.iter().any(|routed| {
+            routed.message.persistent && routed.targets().any(|it| it.0.spec.outlives_restart())
+        });
+        let placements: Vec<_> = (publishes.iter())
+            .map(|routed| place(&routed.message, routed.targets().filter(|_| is_logged)))
             .collect();
-        let added: Vec<_> = (publishes.iter().zip(&queues))
-            .filter(|(_, queues)| !queues.is_empty())
-            .map(|(routed, queues)| Addition { message: &routed.message, queues })
-            .collect();
-        let after = self.settlements.record_with(&added, &*self.broker.log);
+        let added = (publishes.iter().zip(&placements))
+            .filter(|(_, placements)| !placements.is_empty())
+            .map(|(routed, placements)| Record::Added(&routed.message, placements));
+        let receipt = self.journal.append_with_notes(added.collect()).unwrap_or_default();
+        self.journal.promise(receipt.ticket);
+        if is_logged {
+            self.journal.heed_congestion(receipt);
+        }
         self.flush_settlements();
 
-        let mut places = (0..).map(|offset| after.map(|first| first.plus(offset)));
-        let mut returned = vec![];
-        for (routed, queues) in publishes.into_iter().zip(&queues) {
-            let stored = if queues.is_empty() { None } else { places.next().flatten() };
-            let targets = routed.targets.iter().map(|(queue, marks)| (&**queue, marks));
-            let verdict = self.enqueue(routed.message, routed.mandatory, targets, stored);
-            if let Verdict::Returned(message) = verdict {
-                returned.push(message);
+        let (mut sequences, mut returned) = (receipt.first.., vec![]);
+        for (routed, placements) in publishes.into_iter().zip(placements) {
+            let stored = if placements.is_empty() { None } else { sequences.next() };
+            if !self.enqueue(&routed.message, routed.targets(), |_| stored) && routed.mandatory {
+                returned.push(routed.message);
             }
         }
-        Done { answer: Answer::Committed { returned }, after }
+        Answer::Committed { returned }
     }
 
     /// The deliveries that the transaction settled are unsettled again; they are not requeued.
@@ -102,34 +110,70 @@ impl State {
         }
     }
 
+    /// Logs a message once for all of `targets`, if there are any.
+    #[inline]
+    fn log<'q>(
+        &mut self,
+        message: &Arc<Message>,
+        targets: impl Iterator<Item = (&'q Arc<Queue>, &'q Marks)>,
+    ) -> Option<Sequence> {
+        let placements = place(message, targets);
+        let lasts = placements.first()?.lasts;
+        let receipt = self.journal.append(&[Record::Added(message, &placements)]);
+        self.journal.heed_congestion(receipt);
+        if lasts {
+            self.journal.promise(receipt.ticket);
+        }
+        Some(receipt.first)
+    }
+
+    /// Returns whether a queue took the message.
     #[inline]
     fn enqueue<'q>(
         &mut self,
-        message: Arc<Message>,
-        mandatory: bool,
-        targets: impl Iterator<Item = (&'q Queue, &'q Marks)>,
-        stored: Option<Sequence>,
-    ) -> Verdict {
-        let mut is_routed = false;
-        for (queue, marks) in targets {
-            let stored = stored.filter(|_| queue.spec.outlives_restart());
-            let (message, marks) = (Arc::clone(&message), marks.clone());
-            is_routed |= queue.lock().enqueue(message, marks, stored, &mut self.wakeups);
+        message: &Arc<Message>,
+        targets: impl Iterator<Item = (&'q Arc<Queue>, &'q Marks)>,
+        stored_for: impl Fn(&Queue) -> Option<Sequence>,
+    ) -> bool {
+        let (mut is_routed, mut overflowed) = (false, SmallVec::<[_; 2]>::new());
+        for target in targets {
+            match self.offer(message, target, stored_for(target.0)) {
+                Arrival::Taken => is_routed = true,
+                Arrival::Overflowed => overflowed.push(target),
+                Arrival::Closed => {}
+            }
         }
-        match (is_routed, mandatory) {
-            (true, _) => Verdict::Routed,
-            (false, true) => Verdict::Returned(message),
-            (false, false) => Verdict::Unroutable,
+        if !overflowed.is_empty() {
+            let stored = self.log(message, overflowed.iter().copied());
+            for target in overflowed {
+                is_routed |= self.offer(message, target, stored) == Arrival::Taken;
+            }
         }
+        is_routed
     }
 
-    fn hold(
+    #[inline]
+    fn offer(
+        &mut self,
+        message: &Arc<Message>,
+        (queue, marks): (&Arc<Queue>, &Marks),
+        stored: Option<Sequence>,
+    ) -> Arrival {
+        let (message, marks) = (Arc::clone(message), marks.clone());
+        let arrival = queue.lock().enqueue(message, marks, stored, &mut self.wakeups);
+        if arrival == Arrival::Closed {
+            self.journal.note_removed(queue.spec.id, stored);
+        }
+        arrival
+    }
+
+    fn add_to_transaction(
         &mut self,
         lane: LaneId,
         id: TransactionId,
         routed: RoutedMessage,
     ) -> Result<Answer, Error> {
-        let bytes = routed.message.size() + size_of::<Message>() + size_of_val(&*routed.targets);
+        let bytes = routed.message.footprint() + size_of_val(&*routed.targets);
         let max = self.broker.limits().transaction_bytes_max;
         if self.transaction_bytes + bytes > max {
             return Err(Error::TransactionTooLarge(max));
@@ -148,14 +192,10 @@ impl State {
     }
 }
 
-/// The queues in which the message must outlive a restart.
 #[inline]
-fn lasting_queues<'q>(
+fn place<'q>(
     message: &Message,
-    queues: impl Iterator<Item = &'q Queue>,
-) -> SmallVec<[QueueId; 4]> {
-    if !message.persistent {
-        return SmallVec::new();
-    }
-    queues.filter(|queue| queue.spec.outlives_restart()).map(|queue| queue.spec.id).collect()
+    targets: impl Iterator<Item = (&'q Arc<Queue>, &'q Marks)>,
+) -> Placements {
+    targets.map(|(queue, marks)| queue.placement(marks, message.persistent)).collect()
 }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::State;
+use super::journal::Journal;
 use super::lane::{Lane, Subscription, Unsettled};
 use crate::mailbox::ConsumerKey;
-use crate::queue::{Entry, Queue};
-use crate::storage::{Addition, MessageLog, Record, Sequence};
 use crate::{Answer, Error, LaneId, Outcome, QueueId, Selection, Settle};
 
-/// What queues and the log are still to be told, so that a batch of acks locks each queue once.
+/// What queues are still to be told, so that a batch of acks locks each queue once.
 #[derive(Default)]
 pub(super) struct Settlements {
     touched: Vec<(QueueId, ConsumerKey)>,
-    removed: Vec<(QueueId, Sequence)>,
+    /// The footprint of the client's unsettled deliveries.
+    pub(super) unsettled_bytes: usize,
 }
 
 impl Settlements {
@@ -24,19 +24,23 @@ impl Settlements {
     pub(super) fn add(
         &mut self,
         subscriptions: &mut Slab<Subscription>,
-        delivery: Unsettled,
+        journal: &mut Journal,
+        Unsettled { subscription: key, mut entry }: Unsettled,
         outcome: Outcome,
     ) {
-        let subscription = &mut subscriptions[delivery.subscription];
+        let subscription = &mut subscriptions[key];
         if subscription.settled == 0 {
-            self.touch(delivery.subscription, subscription);
+            self.touch(key, subscription);
         }
         subscription.unsettled -= 1;
         subscription.settled += 1;
-        let mut entry = delivery.entry;
+        self.unsettled_bytes -= entry.footprint();
+        let queue = &subscription.queue.spec;
         match outcome {
-            Outcome::Accept | Outcome::Reject => self.forget(&subscription.queue, &entry),
+            Outcome::Accept | Outcome::Reject => journal.note_removed(queue.id, entry.stored),
             Outcome::Requeue => {
+                journal.note_returned(queue.id, entry.stored.filter(|_| queue.outlives_restart()));
+                entry.returns = entry.returns.saturating_add(1);
                 entry.redelivered = true;
                 subscription.returning.push(entry);
             }
@@ -46,24 +50,6 @@ impl Settlements {
     /// Has the next flush look at a subscription.
     pub(super) fn touch(&mut self, key: ConsumerKey, subscription: &Subscription) {
         self.touched.push((subscription.queue.spec.id, key));
-    }
-
-    /// Notes that an entry has left its queue for good.
-    #[inline]
-    pub(super) fn forget(&mut self, queue: &Queue, entry: &Entry) {
-        if let Some(sequence) = entry.stored {
-            self.removed.push((queue.spec.id, sequence));
-        }
-    }
-
-    /// Writes the removals so far and `added` as one record, unless it would be empty.
-    pub(super) fn record_with(
-        &mut self,
-        added: &[Addition<'_>],
-        log: &dyn MessageLog,
-    ) -> Option<Sequence> {
-        let removed = &mem::take(&mut self.removed);
-        (!added.is_empty() || !removed.is_empty()).then(|| log.append(&Record { added, removed }))
     }
 }
 
@@ -87,7 +73,10 @@ impl State {
             |_: &u64, it: &mut Unsettled| owner.is_none_or(|key| key == it.subscription);
         for (tag, delivery) in unsettled.extract_if(tags, is_selected) {
             match settle.transaction {
-                None => self.settlements.add(&mut self.subscriptions, delivery, settle.outcome),
+                None => {
+                    let (subscriptions, journal) = (&mut self.subscriptions, &mut self.journal);
+                    self.settlements.add(subscriptions, journal, delivery, settle.outcome);
+                }
                 Some(id) => {
                     let held = (tag, delivery, settle.outcome);
                     transactions.entry(id).or_default().settlements.push(held);
@@ -102,7 +91,7 @@ impl State {
     }
 
     pub(super) fn flush_settlements(&mut self) {
-        self.settlements.record_with(&[], &*self.broker.log);
+        self.journal.flush();
         let mut touched = mem::take(&mut self.settlements.touched);
         touched.sort_unstable();
         touched.dedup();
@@ -120,7 +109,9 @@ impl State {
                 }
                 (returning, credit)
             });
-            queue.lock().settle(returns, &mut self.wakeups);
+            let refused = queue.lock().settle(returns, &mut self.wakeups);
+            refused.into_iter().for_each(|it| self.journal.note_removed(queue.spec.id, Some(it)));
         }
+        self.journal.flush();
     }
 }

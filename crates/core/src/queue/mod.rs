@@ -1,175 +1,136 @@
-//! A queue: a state machine behind its own lock, with no task, timer or I/O.
+//! A queue: a state machine behind its own lock, whose effects run once it is unlocked.
 
 mod backlog;
 mod consumers;
+mod entry;
+mod state;
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use self::backlog::Backlog;
-use self::consumers::Consumers;
+use self::backlog::Wanted;
 pub(crate) use self::consumers::{Consumer, SharedPrefetch, Slot};
+pub(crate) use self::entry::{Entry, Lent};
+use self::state::State;
+pub(crate) use self::state::{Arrival, Fetch, Refusal};
 use crate::mailbox::Wakeups;
-use crate::storage::Sequence;
-use crate::{Marks, Message, QueueSpec};
+use crate::pressure::Pressure;
+use crate::storage::{Load, Placement, Store, Tail};
+use crate::{Marks, QueueSpec};
 
-#[derive(Debug)]
+/// What all of a broker's queues draw on.
+pub(crate) struct Resources {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) pressure: Arc<Pressure>,
+}
+
 pub(crate) struct Queue {
     pub(crate) spec: QueueSpec,
+    resources: Arc<Resources>,
+    /// Most queues never reach the log, which then need not hear of their end.
+    is_in_log: AtomicBool,
     state: Mutex<State>,
 }
 
 impl Queue {
-    pub(crate) fn new(spec: QueueSpec) -> Self {
-        Self { spec, state: Mutex::default() }
+    pub(crate) fn new(spec: QueueSpec, resources: Arc<Resources>) -> Self {
+        let state = Mutex::new(State::new(Arc::clone(&resources.pressure)));
+        Self { is_in_log: spec.outlives_restart().into(), spec, resources, state }
+    }
+
+    pub(crate) fn recover(&self, tail: Tail) {
+        self.state.lock().recover(tail);
     }
 
     /// Never hold two queues' locks at once.
     #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
-}
-
-/// A message's place in one queue. It leaves the queue with the delivery, and the client that
-/// holds it either settles it or gives it back.
-#[derive(Debug)]
-pub(crate) struct Entry {
-    pub(crate) message: Arc<Message>,
-    pub(crate) marks: Marks,
-    /// Where the log has it, if it is a persistent message in a durable queue.
-    pub(crate) stored: Option<Sequence>,
-    pub(crate) redelivered: bool,
-    position: u64,
-}
-
-/// Why a queue refused a consumer or a deletion.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Refusal {
-    Closed,
-    InExclusiveUse,
-    InUse,
-    NotEmpty,
-}
-
-/// Whenever it is unlocked, either the backlog is empty or no consumer can take its first entry.
-#[derive(Debug, Default)]
-pub(crate) struct State {
-    backlog: Backlog,
-    consumers: Consumers,
-    arrivals: u64,
-    /// A queue is closed first, and removed from its vhost after that.
-    closed: bool,
-}
-
-impl State {
-    pub(crate) fn message_count(&self) -> usize {
-        self.backlog.len()
+    pub(crate) fn lock(self: &Arc<Self>) -> Locked<'_> {
+        Locked {
+            state: self.state.lock(),
+            effects: Effects { queue: self, growth: None, load: None },
+        }
     }
 
-    pub(crate) fn consumer_count(&self) -> usize {
-        self.consumers.len()
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed
-    }
-
-    /// Returns false if the queue is closed.
+    /// What to tell the log of a message that goes to this queue.
     #[inline]
-    pub(crate) fn enqueue(
-        &mut self,
-        message: Arc<Message>,
-        marks: Marks,
-        stored: Option<Sequence>,
-        wakeups: &mut Wakeups,
-    ) -> bool {
-        if self.closed {
-            return false;
+    pub(crate) fn placement(&self, marks: &Marks, is_persistent: bool) -> Placement {
+        if !self.is_in_log() {
+            self.is_in_log.store(true, Relaxed);
         }
-        self.arrivals += 1;
-        let entry = Entry { message, marks, stored, redelivered: false, position: self.arrivals };
-        // While there is a backlog no consumer is in the rotation, so this cannot overtake it.
-        if let Err(entry) = self.consumers.offer(entry, wakeups) {
-            self.backlog.push(entry);
-        }
-        true
+        let lasts = is_persistent && self.spec.outlives_restart();
+        Placement { queue: self.spec.id, marks: marks.clone(), lasts }
     }
 
-    pub(crate) fn fetch(&mut self) -> Option<Entry> {
-        self.backlog.pop()
+    pub(crate) fn is_in_log(&self) -> bool {
+        self.is_in_log.load(Relaxed)
     }
 
-    pub(crate) fn attach(
-        &mut self,
-        consumer: Consumer,
-        wakeups: &mut Wakeups,
-    ) -> Result<Slot, Refusal> {
-        if self.closed {
-            return Err(Refusal::Closed);
-        }
-        let slot = self.consumers.add(consumer).ok_or(Refusal::InExclusiveUse)?;
-        self.dispatch(wakeups);
-        Ok(slot)
-    }
-
-    pub(crate) fn detach(&mut self, slot: Slot) {
-        self.consumers.remove(slot);
-    }
-
-    pub(crate) fn resume(&mut self, slot: Slot, wakeups: &mut Wakeups) {
-        self.consumers.resume(slot);
-        self.dispatch(wakeups);
-    }
-
-    /// Takes entries back, and returns prefetch credit to consumers that are still attached.
-    pub(crate) fn settle(
-        &mut self,
-        returns: impl Iterator<Item = (Vec<Entry>, Option<(Slot, u32)>)>,
-        wakeups: &mut Wakeups,
-    ) {
-        for (entries, credit) in returns {
-            if !self.closed {
-                entries.into_iter().for_each(|entry| self.backlog.put_back(entry));
+    #[cold]
+    fn load(self: &Arc<Self>, Wanted { sequences, positions }: Wanted, bytes_max: usize) {
+        let queue = Arc::clone(self);
+        let loaded = Box::new(move |loaded| {
+            let mut wakeups = Wakeups::default();
+            let damaged = queue.lock().finish_load(&positions, loaded, &mut wakeups);
+            if let Some(first) = damaged.first() {
+                let (queue, count, cause) = (&queue.spec.name, damaged.len(), &*first.0);
+                tracing::error!(?queue, count, cause, "damaged messages cannot be delivered");
             }
-            if let Some((slot, count)) = credit {
-                self.consumers.add_credit(slot, count);
-            }
-        }
-        self.dispatch(wakeups);
+        });
+        self.resources.store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
     }
+}
 
-    /// Returns the backlog, for the caller to drop once the queue is unlocked.
-    pub(crate) fn purge(&mut self) -> Backlog {
-        std::mem::take(&mut self.backlog)
+impl std::fmt::Debug for Queue {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.spec.fmt(formatter)
     }
+}
 
-    /// Cancels the consumers and takes nothing more. Returns the backlog, like [`Self::purge`].
-    pub(crate) fn close(
-        &mut self,
-        if_unused: bool,
-        if_empty: bool,
-        wakeups: &mut Wakeups,
-    ) -> Result<Backlog, Refusal> {
-        if if_empty && self.message_count() > 0 {
-            return Err(Refusal::NotEmpty);
-        }
-        if if_unused && self.consumer_count() > 0 {
-            return Err(Refusal::InUse);
-        }
-        self.closed = true;
-        self.consumers.cancel_all(wakeups);
-        Ok(self.purge())
+/// Fields drop in order, so the effects run after the lock is released.
+pub(crate) struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    effects: Effects<'a>,
+}
+
+struct Effects<'a> {
+    queue: &'a Arc<Queue>,
+    growth: Option<isize>,
+    load: Option<(Wanted, usize)>,
+}
+
+impl Drop for Locked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.effects.growth = self.state.take_growth();
+        self.effects.load = self.state.start_load();
     }
+}
 
-    fn dispatch(&mut self, wakeups: &mut Wakeups) {
-        while self.consumers.any_ready()
-            && let Some(entry) = self.backlog.pop()
-        {
-            if let Err(entry) = self.consumers.offer(entry, wakeups) {
-                self.backlog.put_back(entry);
-            }
+impl Drop for Effects<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(growth) = self.growth {
+            self.queue.resources.pressure.add_to_heads(growth);
         }
+        if let Some((wanted, bytes_max)) = self.load.take() {
+            self.queue.load(wanted, bytes_max);
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
     }
 }

@@ -1,5 +1,6 @@
 //! The one function that changes a topology, and the check that comes before it.
 
+use std::mem;
 use std::sync::Arc;
 
 use super::{Exchange, RESERVED_PREFIX, Topology, equivalence};
@@ -7,9 +8,10 @@ use crate::error::Resource;
 use crate::limits::check_pattern;
 use crate::queue::Queue;
 use crate::routing::{MatchMode, Route};
+use crate::storage::Edit;
 use crate::{
-    Binding, BindingOptions, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, Name, Pattern,
-    TopologyChange,
+    Binding, BindingOptions, DEFAULT_EXCHANGE, Definition, Destination, Error, ExchangeKind, Name,
+    Pattern, TopologyChange,
 };
 
 /// What a valid change would do.
@@ -18,7 +20,7 @@ pub(crate) enum Effect {
     None,
     /// It changes only what a restart would forget.
     Transient,
-    /// It must be stored before it is applied.
+    /// It must be stored before it is acknowledged.
     Lasting,
 }
 
@@ -84,28 +86,43 @@ impl Topology {
         }
     }
 
-    /// Checks the change again, since another may have come first, and then makes it.
-    pub(crate) fn apply(&mut self, change: TopologyChange) -> Result<(), Error> {
-        if self.check(&change)? == Effect::None {
-            return Ok(());
-        }
+    /// Checks the change again, since another may have come first, and then makes it. Adds what it
+    /// did to the definitions that last to `edits`: even a transient change can remove some.
+    pub(crate) fn apply(
+        &mut self,
+        change: TopologyChange,
+        edits: &mut Vec<Edit>,
+    ) -> Result<(), Error> {
+        let effect = self.check(&change)?;
+        let vhost = (effect == Effect::Lasting).then(|| self.vhost.clone());
         match change {
+            _ if effect == Effect::None => {}
             TopologyChange::AddExchange(spec) => {
+                let put = |vhost| Edit::Put(Definition::Exchange { vhost, spec: spec.clone() });
+                edits.extend(vhost.map(put));
                 self.exchanges.insert(spec.name.clone(), Exchange::new(spec));
             }
-            TopologyChange::RemoveExchange(name) => {
-                let bindings = self.remove_exchange(name);
-                self.unbind_all(bindings);
-            }
+            TopologyChange::RemoveExchange(name) => self.remove(vec![], vec![name], edits),
             TopologyChange::AddQueue(spec) => {
-                self.queues.insert(spec.name.clone(), Arc::new(Queue::new(spec)));
+                let put = |vhost| Edit::Put(Definition::Queue { vhost, spec: spec.clone() });
+                edits.extend(vhost.map(put));
+                let queue = Queue::new(spec, Arc::clone(&self.resources));
+                self.queues.insert(queue.spec.name.clone(), Arc::new(queue));
             }
             TopologyChange::RemoveQueue { name, .. } => {
-                self.queues.remove(&name);
-                self.unbind_all(self.bindings_to(Destination::Queue(name)));
+                self.remove(self.bindings_to(Destination::Queue(name.clone())), vec![], edits);
+                if let Some((queue, vhost)) = self.queues.remove(&name).zip(vhost) {
+                    edits.push(Edit::Delete(Definition::Queue { vhost, spec: queue.spec.clone() }));
+                }
             }
-            TopologyChange::Bind(binding, options) => self.bind(binding, options),
-            TopologyChange::Unbind(binding) => self.unbind_all(vec![Arc::new(binding)]),
+            TopologyChange::Bind(binding, options) => {
+                if let Some(binding) =
+                    self.bind(binding, options.clone()).filter(|_| vhost.is_some())
+                {
+                    edits.push(Edit::Put(self.define(&binding, options)));
+                }
+            }
+            TopologyChange::Unbind(binding) => self.remove(vec![Arc::new(binding)], vec![], edits),
         }
         Ok(())
     }
@@ -120,11 +137,18 @@ impl Topology {
         Ok(Effect::lasting_if(source_lasts && destination_lasts))
     }
 
-    fn bind(&mut self, binding: Binding, options: BindingOptions) {
-        let Some(source) = self.exchanges.get_mut(&binding.source) else { return };
-        if let Some(&place) = self.bindings.get(&binding) {
-            source.index.edit(&binding.pattern, |routes| routes[place].options = options);
-            return;
+    fn define(&self, binding: &Binding, options: BindingOptions) -> Definition {
+        Definition::Binding { vhost: self.vhost.clone(), binding: binding.clone(), options }
+    }
+
+    /// Returns the binding as it is kept, unless nothing changed.
+    fn bind(&mut self, binding: Binding, options: BindingOptions) -> Option<Arc<Binding>> {
+        let source = self.exchanges.get_mut(&binding.source)?;
+        if let Some((kept, &place)) = self.bindings.get_key_value(&binding) {
+            let is_new = source.index.edit(&binding.pattern, |routes| {
+                mem::replace(&mut routes[place].options, options.clone()) != options
+            });
+            return is_new.then(|| Arc::clone(kept));
         }
         let queue = match &binding.destination {
             Destination::Queue(name) => self.queues.get(name).cloned(),
@@ -136,33 +160,49 @@ impl Topology {
             routes.len() - 1
         });
         source.binding_count += 1;
-        self.bindings.insert(binding, place);
+        self.bindings.insert(Arc::clone(&binding), place);
+        Some(binding)
     }
 
-    /// Also removes the auto-delete exchanges that this leaves unbound, and the bindings to them.
-    fn unbind_all(&mut self, mut doomed: Vec<Arc<Binding>>) {
-        while let Some(binding) = doomed.pop() {
-            let Some(place) = self.bindings.remove(&binding) else { continue };
-            let Some(source) = self.exchanges.get_mut(&binding.source) else { continue };
-            source.index.edit(&binding.pattern, |routes| {
-                routes.swap_remove(place);
-                if let Some(moved) = routes.get(place) {
-                    self.bindings.insert(Arc::clone(&moved.binding), place);
-                }
-            });
-            source.binding_count -= 1;
-            if source.spec.auto_delete && !source.is_in_use() {
-                doomed.extend(self.remove_exchange(binding.source.clone()));
+    /// Removes bindings and exchanges. With an exchange go the bindings from and to it, and with
+    /// its last binding goes an auto-delete exchange.
+    fn remove(&mut self, mut bindings: Vec<Arc<Binding>>, names: Vec<Name>, edits: &mut Vec<Edit>) {
+        let (mut unvisited, mut doomed) = (names, vec![]);
+        loop {
+            if let Some(binding) = bindings.pop() {
+                unvisited.extend(self.unbind(&binding, edits));
+            } else if let Some(name) = unvisited.pop() {
+                let routes = self.exchanges[&name].index.routes();
+                bindings.extend(routes.iter().map(|route| Arc::clone(&route.binding)));
+                bindings.extend(self.bindings_to(Destination::Exchange(name.clone())));
+                doomed.push(name);
+            } else {
+                break;
+            }
+        }
+        // Last, since whether a binding was stored depends on its ends.
+        for Exchange { spec, .. } in doomed.iter().filter_map(|it| self.exchanges.remove(it)) {
+            if spec.durable {
+                edits.push(Edit::Delete(Definition::Exchange { vhost: self.vhost.clone(), spec }));
             }
         }
     }
 
-    /// Returns the bindings from and to the exchange, which must go too.
-    fn remove_exchange(&mut self, name: Name) -> Vec<Arc<Binding>> {
-        let Some(exchange) = self.exchanges.remove(&name) else { return vec![] };
-        let mut bindings = self.bindings_to(Destination::Exchange(name));
-        bindings.extend(exchange.index.routes().iter().map(|route| Arc::clone(&route.binding)));
-        bindings
+    /// Returns the source's name if it is an auto-delete exchange that this leaves unbound.
+    fn unbind(&mut self, binding: &Binding, edits: &mut Vec<Edit>) -> Option<Name> {
+        let (binding, place) = self.bindings.remove_entry(binding)?;
+        if self.effect_of_binding(&binding) == Ok(Effect::Lasting) {
+            edits.push(Edit::Delete(self.define(&binding, BindingOptions::default())));
+        }
+        let source = self.exchanges.get_mut(&binding.source)?;
+        source.index.edit(&binding.pattern, |routes| {
+            routes.swap_remove(place);
+            if let Some(moved) = routes.get(place) {
+                self.bindings.insert(Arc::clone(&moved.binding), place);
+            }
+        });
+        source.binding_count -= 1;
+        (source.spec.auto_delete && !source.is_in_use()).then(|| binding.source.clone())
     }
 
     fn bindings_to(&self, destination: Destination) -> Vec<Arc<Binding>> {

@@ -13,7 +13,7 @@ pub(crate) use self::change::Effect;
 pub(crate) use self::equivalence::inert_arguments;
 pub(crate) use self::route::Target;
 use crate::error::Resource;
-use crate::queue::Queue;
+use crate::queue::{Queue, Resources};
 use crate::routing::Index;
 use crate::{Binding, Error, ExchangeKind, ExchangeSpec, Name, TOPIC_EXCHANGE, Table};
 
@@ -32,9 +32,9 @@ const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 6] = [
     (TRACE_EXCHANGE, ExchangeKind::Topic),
 ];
 
-#[derive(Debug)]
 pub(crate) struct Topology {
     vhost: Name,
+    resources: Arc<Resources>,
     /// The default exchange is not among them: it is the table of queues.
     exchanges: HashMap<Name, Exchange>,
     queues: HashMap<Name, Arc<Queue>>,
@@ -60,7 +60,7 @@ impl Exchange {
 }
 
 impl Topology {
-    pub(crate) fn new(vhost: Name) -> Self {
+    pub(crate) fn new(vhost: Name, resources: Arc<Resources>) -> Self {
         let built_in = |(name, kind): (&str, ExchangeKind)| {
             let spec = ExchangeSpec {
                 name: name.into(),
@@ -73,7 +73,7 @@ impl Topology {
             (name.into(), Exchange::new(spec))
         };
         let exchanges = BUILT_IN_EXCHANGES.into_iter().map(built_in).collect();
-        Self { vhost, exchanges, queues: HashMap::default(), bindings: BTreeMap::new() }
+        Self { vhost, resources, exchanges, queues: HashMap::default(), bindings: BTreeMap::new() }
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<&Arc<Queue>, Error> {

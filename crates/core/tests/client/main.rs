@@ -4,8 +4,10 @@
 mod consuming;
 mod lifecycle;
 mod model;
+mod pressure;
 mod routing;
 mod storage;
+mod store;
 mod support;
 mod threads;
 mod transactions;

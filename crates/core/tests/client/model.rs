@@ -6,11 +6,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use warren_core::*;
 
+use crate::store::Gated;
 use crate::support::*;
 
 #[derive(Clone, Debug)]
 enum Step {
-    Publish,
+    Publish { persistent: bool },
+    FinishLoads,
     Consume { prefetch: u32 },
     Read,
     Settle { which: usize, requeue: bool },
@@ -21,7 +23,8 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        6 => Just(Step::Publish),
+        6 => any::<bool>().prop_map(|persistent| Step::Publish { persistent }),
+        2 => Just(Step::FinishLoads),
         3 => (0..4u32).prop_map(|prefetch| Step::Consume { prefetch }),
         3 => Just(Step::Read),
         6 => (0..8usize, any::<bool>()).prop_map(|(which, requeue)| Step::Settle { which, requeue }),
@@ -49,24 +52,33 @@ proptest! {
     #[test]
     fn every_message_is_acked_once_or_still_queued_in_order(
         steps in proptest::collection::vec((0..3usize, step()), 0..200),
+        // A head holds all of the messages, or four of them.
+        subject_bytes in prop_oneof![Just(1), Just(4000)],
     ) {
-        let broker = broker();
+        let limits = Limits { memory_bytes_max: 1 << 20, ..Limits::default() };
+        let (store, broker) = Gated::with_broker(limits);
+        store.state().holds_loads = true;
+        let q = &"q".repeat(subject_bytes);
         let mut publisher = Tester::new(&broker);
-        publisher.fill("q", &[]);
+        publisher.fill(q, &[]);
         let mut workers = [(); 3].map(|()| Worker::new(Tester::new(&broker)));
         let (mut published, mut acked, mut seen) = (0, BTreeSet::new(), BTreeSet::new());
 
         for (index, step) in steps {
             let worker = &mut workers[index];
             match step {
-                Step::Publish => {
-                    publisher.fill("q", &[&format!("{published:03}")]);
+                Step::FinishLoads => store.finish_loads(),
+                Step::Publish { persistent } => {
+                    let message = message("", Subject::dotted(q), &format!("{published:03}"));
+                    publisher.ok(Command::Publish(Publish::new(Message { persistent, ..message })));
                     published += 1;
                     // The workers' mail stays unread, for a later step to find on its way.
                     continue;
                 }
                 Step::Consume { prefetch } if !worker.is_consuming => {
-                    worker.tester.ok(consumer("q", AckMode::Always, prefetch));
+                    let (queue, label, acks) = (q.into(), "q".into(), AckMode::Always);
+                    let consume = Consume { queue, label, acks, prefetch, exclusive: false };
+                    worker.tester.ok(Command::Consume(Box::new(consume)));
                     worker.is_consuming = true;
                 }
                 Step::Settle { which, requeue } if which < worker.held.len() => {
@@ -94,8 +106,11 @@ proptest! {
         }
 
         drop(workers);
+        store.state().holds_loads = false;
+        store.finish_loads();
         let left = (0..published).map(|it| format!("{it:03}")).filter(|it| !acked.contains(it));
         let marked = left.map(|body| if seen.contains(&body) { body + "!" } else { body });
-        prop_assert_eq!(publisher.drain("q"), marked.collect::<Vec<_>>());
+        prop_assert_eq!(publisher.drain(q), marked.collect::<Vec<_>>());
+        prop_assert_eq!(store.inner.placements(), 0);
     }
 }

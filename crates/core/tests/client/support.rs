@@ -65,6 +65,7 @@ pub(crate) struct Recorder {
     pub(crate) answers: Vec<Result<Answer, Error>>,
     pub(crate) deliveries: Vec<Got>,
     pub(crate) cancelled: Vec<String>,
+    pub(crate) blocked: Vec<Option<Shortage>>,
     pub(crate) evicted: Option<Eviction>,
 }
 
@@ -88,6 +89,7 @@ impl Peer for Recorder {
                 identifiers: delivery.marks.identifiers().to_vec(),
             }),
             Event::Cancelled { consumer, .. } => self.cancelled.push(consumer.into()),
+            Event::Blocked(shortage) => self.blocked.push(shortage),
             Event::Evicted(eviction) => self.evicted = Some(eviction),
         }
     }
@@ -127,6 +129,10 @@ impl Tester {
 
     pub(crate) fn submit(&mut self, lane: LaneId, command: Command) {
         self.seen.requests.push_back(Request { lane, command, token: (), quiet: false });
+    }
+
+    pub(crate) fn tell(&mut self, command: Command) {
+        self.seen.requests.push_back(Request { lane: LANE, command, token: (), quiet: true });
     }
 
     /// One turn, after which the deliveries count as unwritten.

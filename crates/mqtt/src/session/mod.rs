@@ -188,7 +188,7 @@ impl MqttSession {
                 self.subscribe(id, properties, &filters, out)?;
             }
             Packet::Unsubscribe { id, filters, .. } => self.unsubscribe(id, &filters, out),
-            Packet::PingReq => out.ask(LANE, Command::Barrier, Token(Purpose::Ping)),
+            Packet::PingReq => out.ask(LANE, Command::Ping, Token(Purpose::Ping)),
             Packet::Disconnect(reason) => {
                 if reason.code.is_none_or(|code| code == Code::NormalDisconnection as u8) {
                     out.tell(LANE, Command::SetWill(None), Token(Purpose::Step));

@@ -10,16 +10,23 @@ use serde::Deserialize;
 use tracing::Level;
 
 use super::SettingsError;
-use super::values::{Filled, List, Listen, MessageSize, Secret, Text, Timeout};
+use super::values::{Filled, List, Listen, MessageSize, Secret, Size, Text, Timeout};
 
+/// The flags that say which broker a command is about.
 #[derive(Debug, Default, clap::Args)]
-pub(crate) struct Flags {
+pub(crate) struct PlaceFlags {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
     /// The broker's own folder [default: warren-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    pub(super) place: PlaceFlags,
     /// The address of every listener that is not given its own [default: 127.0.0.1]
     #[arg(long, value_name = "IP")]
     bind: Option<IpAddr>,
@@ -77,14 +84,22 @@ keys! {
     admin_user: Text<Filled<String>>,
     admin_password: Secret,
     max_message_size: Text<MessageSize>,
+    max_memory: Text<Size>,
+    min_free_disk: Text<Size>,
     login_timeout: Text<Timeout>,
     log_level: Text<Level>,
+}
+
+impl From<PlaceFlags> for Flags {
+    fn from(place: PlaceFlags) -> Self {
+        Self { place, ..Self::default() }
+    }
 }
 
 impl From<Flags> for Layer {
     fn from(flags: Flags) -> Self {
         Self {
-            data_dir: flags.data_dir.map(Filled).map(Text),
+            data_dir: flags.place.data_dir.map(Filled).map(Text),
             bind: flags.bind.map(Text),
             amqp: flags.amqp.map(List),
             mqtt: flags.mqtt.map(List),

@@ -15,8 +15,8 @@ use std::time::Duration;
 use tracing::Level;
 use warren_core::Limits;
 
-pub(crate) use self::layer::Flags;
 use self::layer::Layer;
+pub(crate) use self::layer::{Flags, PlaceFlags};
 use self::values::{List, Listen};
 
 const DEFAULT_DATA_DIR: &str = "warren-data";
@@ -36,6 +36,10 @@ pub(crate) struct Settings {
     /// Takes the place of the guest.
     pub(crate) admin: Option<Admin>,
     pub(crate) max_message_size: usize,
+    /// `None` goes by the machine's memory.
+    pub(crate) max_memory: Option<u64>,
+    /// `None` goes by the volume's size.
+    pub(crate) min_free_disk: Option<u64>,
     pub(crate) login_timeout: Duration,
     pub(crate) log_level: Level,
 }
@@ -93,7 +97,7 @@ impl Settings {
     ) -> Result<Self, SettingsError> {
         let named = variable("WARREN_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         let file =
-            flags.config.clone().or(named).map(|path| Layer::from_file(&path)).transpose()?;
+            flags.place.config.clone().or(named).map(|path| Layer::from_file(&path)).transpose()?;
         let variables = Layer::from_variables(&variable)?;
         Self::from_layer(Layer::from(flags).over(variables).over(file.unwrap_or_default()))
     }
@@ -126,6 +130,8 @@ impl Settings {
             admin,
             max_message_size: (layer.max_message_size)
                 .map_or(Limits::default().message_bytes_max, |size| size.0.0),
+            max_memory: layer.max_memory.map(|size| size.0.0),
+            min_free_disk: layer.min_free_disk.map(|size| size.0.0),
             login_timeout: layer.login_timeout.map_or(DEFAULT_LOGIN_TIMEOUT, |time| time.0.0),
             log_level: layer.log_level.map_or(Level::INFO, |level| level.0),
         })

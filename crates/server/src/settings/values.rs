@@ -118,6 +118,20 @@ impl FromStr for MessageSize {
     }
 }
 
+/// An amount of memory or disk. A small one is surely a number that has lost its unit.
+pub(super) struct Size(pub(super) u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<ByteSize>() {
+            Ok(size) if size >= ByteSize::mib(1) => Ok(Self(size.as_u64())),
+            _ => Err(format!("'{text}' is not a size of 1MiB or more, such as 512MiB")),
+        }
+    }
+}
+
 pub(super) struct Timeout(pub(super) Duration);
 
 impl FromStr for Timeout {
@@ -125,7 +139,9 @@ impl FromStr for Timeout {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match humantime::parse_duration(text) {
-            Ok(time) if !time.is_zero() && time <= Duration::from_hours(24) => Ok(Self(time)),
+            Ok(time) if (Duration::from_millis(1)..=Duration::from_hours(24)).contains(&time) => {
+                Ok(Self(time))
+            }
             _ => Err(format!("'{text}' is not a time from 1ms to 24h, such as 10s")),
         }
     }

@@ -18,6 +18,8 @@ use crate::{Cause, Output, Session};
 
 /// How long an evicted connection may take to work through what its client has already sent.
 const EVICTION_TIME_MAX: Duration = Duration::from_secs(1);
+/// How long a silence shows that no more of it is on the way.
+const EVICTION_QUIET_TIME: Duration = Duration::from_millis(50);
 /// How long a closing connection may take to send its last bytes.
 const LAST_WRITE_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long it then waits for the client to close too.
@@ -103,10 +105,15 @@ impl<S: Session, L: Link> Connection<S, L> {
         if let Some(eviction) = self.adapter.eviction.take() {
             self.eviction.get_or_insert((eviction, now + EVICTION_TIME_MAX));
             is_read_out = false;
-        } else if is_read_out && let Some((eviction, _)) = self.eviction {
-            self.input_ended = Some(Ending::Broker(eviction.into()));
         }
-        self.watch_deadlines(cx, timer, now);
+        let mut quiet_from = None;
+        if is_read_out && let Some((eviction, _)) = self.eviction {
+            quiet_from = Some(self.last_heard + EVICTION_QUIET_TIME).filter(|&time| time > now);
+            if quiet_from.is_none() {
+                self.input_ended = Some(Ending::Broker(eviction.into()));
+            }
+        }
+        self.watch_deadlines(cx, timer, now, quiet_from);
         if let Some(ending) = self.ending() {
             return Poll::Ready(Turn::End(ending));
         }
@@ -114,7 +121,8 @@ impl<S: Session, L: Link> Connection<S, L> {
 
         let can_go_on = !is_read_out && self.wants_input();
         let client = self.client.as_mut().expect("the connection is open");
-        if can_go_on || !client.park(&mut self.adapter, cx.waker()) {
+        let is_abandoned = self.is_write_broken && client.is_blocked();
+        if can_go_on || is_abandoned || !client.park(&mut self.adapter, cx.waker()) {
             return Poll::Ready(Turn::Yield);
         }
         self.free_buffers();
@@ -188,7 +196,13 @@ impl<S: Session, L: Link> Connection<S, L> {
 
     /// Traffic only moves deadlines later, so the timer is left to go off early and is then set
     /// again. That keeps it off the message path.
-    fn watch_deadlines(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>, now: Instant) {
+    fn watch_deadlines(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut timer: Pin<&mut Sleep>,
+        now: Instant,
+        also_wake_at: Option<Instant>,
+    ) {
         if !self.adapter.is_open() {
             return;
         }
@@ -210,7 +224,7 @@ impl<S: Session, L: Link> Connection<S, L> {
         }
 
         let beat = heartbeat.send_after.map(|time| self.last_sent + time);
-        let Some(next) = end.into_iter().chain(beat).min() else { return };
+        let Some(next) = end.into_iter().chain(beat).chain(also_wake_at).min() else { return };
         if timer.deadline() <= now || next < timer.deadline() {
             timer.as_mut().reset(next);
         }
@@ -223,7 +237,13 @@ impl<S: Session, L: Link> Connection<S, L> {
         let is_all_handled = !self.has_unseen_input
             && self.adapter.out.requests.is_empty()
             && self.client.as_ref().is_none_or(|client| !client.owes_answers());
-        if is_all_handled && self.adapter.is_open() {
+        // A blocked client that has gone must not keep its deliveries from those who would free
+        // the space. Its held publishes were never acknowledged.
+        let is_blocked = self.client.as_ref().is_some_and(Client::is_blocked);
+        if is_blocked && self.is_write_broken {
+            self.input_ended.get_or_insert(Ending::Disconnected);
+        }
+        if (is_all_handled || is_blocked) && self.adapter.is_open() {
             match self.input_ended.take() {
                 Some(Ending::Broker(cause)) => self.adapter.close_for(cause),
                 Some(ending) => self.adapter.out.end(ending),

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use warren_core::storage::{MessageLog, Record, Sequence, StoreError, Volatile};
+use warren_core::storage::{Edit, Load, Receipt, Record, Store, StoreError, Ticket, Volatile};
 use warren_core::{
     Binding, BindingOptions, Broker, Change, DEFAULT_VHOST, Destination, Limits, Pattern, QueueId,
     QueueSpec, TOPIC_EXCHANGE, Table, TopologyChange, User,
@@ -28,8 +28,7 @@ pub fn broker_that_cannot_store() -> Arc<Broker> {
         TopologyChange::AddQueue(queue),
         TopologyChange::Bind(binding, BindingOptions::default()),
     ];
-    let (definitions, log) = (Arc::new(Volatile::default()), Arc::new(BrokenLog::default()));
-    prepare(Broker::new(Limits::default(), definitions, log), changes)
+    prepare(Broker::new(Limits::default(), Arc::new(BrokenLog::default())), changes)
 }
 
 fn prepare(broker: Arc<Broker>, changes: Vec<TopologyChange>) -> Arc<Broker> {
@@ -44,12 +43,20 @@ fn prepare(broker: Arc<Broker>, changes: Vec<TopologyChange>) -> Arc<Broker> {
 #[derive(Default)]
 struct BrokenLog(Volatile);
 
-impl MessageLog for BrokenLog {
-    fn append(&self, record: &Record<'_>) -> Sequence {
-        self.0.append(record)
+impl Store for BrokenLog {
+    fn define(&self, _: Vec<Edit>) -> Receipt {
+        Receipt::default()
     }
 
-    fn poll_synced(&self, _: Sequence, _: &Waker) -> Poll<Result<(), StoreError>> {
+    fn append(&self, records: &[Record<'_>]) -> Receipt {
+        self.0.append(records)
+    }
+
+    fn poll_synced(&self, _: Ticket, _: &Waker) -> Poll<Result<(), StoreError>> {
         Poll::Ready(Err(StoreError("the disk has failed".into())))
+    }
+
+    fn load(&self, load: Load) {
+        self.0.load(load);
     }
 }

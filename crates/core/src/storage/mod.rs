@@ -1,0 +1,116 @@
+//! What the core asks of storage. It answers a client only after storage has answered it.
+
+mod number_set;
+mod volatile;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use foldhash::HashMap;
+
+pub use self::number_set::NumberSet;
+pub use self::volatile::Volatile;
+use crate::{Definition, Marks, Message, QueueId};
+
+/// Keeps definitions and messages. Nothing is safe before all that was handed in earlier is.
+/// No method waits for the disk.
+pub trait Store: Send + Sync {
+    /// Saves edits together or not at all.
+    fn define(&self, edits: Vec<Edit>) -> Receipt;
+
+    /// Logs records together or not at all.
+    fn append(&self, records: &[Record<'_>]) -> Receipt;
+
+    /// Whether what got this ticket is safe. If that is not known yet, wakes `waker` when it is.
+    fn poll_synced(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), StoreError>>;
+
+    fn load(&self, load: Load);
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("storage failed: {0}")]
+pub struct StoreError(pub Box<str>);
+
+/// The number of a message in the log, from 1.
+pub type Sequence = u64;
+
+/// A point in what a store was given. The default one is before everything, and so always safe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Receipt {
+    pub ticket: Ticket,
+    /// The number of the first message that was added. The others follow it.
+    pub first: Sequence,
+    /// So much waits to be written that the caller should add no more until this is safe.
+    pub is_congested: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    /// Adds a definition, or replaces the one of the same identity.
+    Put(Definition),
+    Delete(Definition),
+}
+
+/// One thing that happened to queues.
+#[derive(Debug)]
+pub enum Record<'a> {
+    /// A message, once, and the queues that it went to, in the order of their ids.
+    Added(&'a Arc<Message>, &'a [Placement]),
+    /// These messages have left the queue for good.
+    Removed(QueueId, &'a NumberSet),
+    /// These were delivered, and given back.
+    Returned(QueueId, &'a NumberSet),
+    /// Somebody may take deliveries from now on. If a crash comes before the matching `Closed`,
+    /// any message in the queue may have been delivered.
+    Opened(QueueId),
+    Closed(QueueId),
+    /// The queue was deleted.
+    Dropped(QueueId),
+}
+
+/// A message's place in one queue.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub queue: QueueId,
+    pub marks: Marks,
+    /// False if the message is in the log only to spare memory, and ends with the process.
+    pub lasts: bool,
+}
+
+/// Asks for messages of one queue to be read back.
+pub struct Load {
+    pub queue: QueueId,
+    /// In ascending order.
+    pub sequences: Vec<Sequence>,
+    /// Reading stops after the message that takes their footprints past this.
+    pub bytes_max: usize,
+    /// Called once, on any thread, with the first of `sequences` and as many more as were read.
+    pub loaded: Box<dyn FnOnce(Vec<Loaded>) + Send>,
+}
+
+/// The error says where the message was damaged.
+pub type Loaded = (Sequence, Result<(Arc<Message>, Marks), StoreError>);
+
+/// Messages of one queue that are only in the log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tail {
+    pub sequences: NumberSet,
+    /// How often each was given back, for those that ever were.
+    pub returns: BTreeMap<Sequence, u32>,
+    /// Those up to this one may have been delivered before a crash.
+    pub in_doubt_through: Sequence,
+}
+
+/// What a store held when it was opened.
+#[derive(Debug, Default)]
+pub struct Recovered {
+    /// Each comes after those that it refers to.
+    pub definitions: Vec<Definition>,
+    pub tails: HashMap<QueueId, Tail>,
+    /// The highest id that a stored queue ever had.
+    pub last_queue_id: u64,
+}

@@ -1,0 +1,19 @@
+//! How much memory this process can count on.
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// The rest is for connections, definitions and the kernel's cache of the log.
+const BUDGET_PERCENT: u64 = 40;
+
+/// What messages may take: a share of the machine's memory, or of the cgroup's if that is less.
+pub(crate) fn default_budget() -> Option<u64> {
+    let (mut system, id) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory();
+    let refresh = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, refresh);
+    // Inside a container, the process's own cgroup may be visible only as the root.
+    let cgroups = [system.process(id).and_then(|it| it.cgroup_limits()), system.cgroup_limits()];
+    let limits = cgroups.into_iter().flatten().map(|it| it.total_memory);
+    let least = limits.chain([system.total_memory()]).filter(|&bytes| bytes > 0).min()?;
+    Some(least / 100 * BUDGET_PERCENT)
+}

@@ -1,0 +1,51 @@
+//! Makes definitions that hold together out of the rows that are whole.
+
+use foldhash::HashSet;
+use warren_core::{Broker, Change, DEFAULT_VHOST, Definition, Limits, Name, QueueSpec, Table};
+
+use super::{Loss, Report};
+use crate::definitions::{Contents, Definitions};
+use crate::fold::Fold;
+
+pub(super) fn salvage(bytes: &[u8], fold: &Fold, report: &mut Report) -> Contents {
+    report.losses.push(Loss::Definitions);
+    // A broker tells which of them refer to something that is lost.
+    let broker = Broker::in_memory(Limits::default());
+    let mut vhosts = HashSet::from_iter([Name::from(DEFAULT_VHOST)]);
+    let (mut definitions, mut queues) = (vec![], HashSet::default());
+    let mut keep = |definition: Definition| {
+        if broker.apply(Change::from(definition.clone())).is_ok() {
+            definitions.push(definition);
+        }
+    };
+    for definition in Definitions::salvage(bytes) {
+        match &definition {
+            Definition::Vhost(vhost) => drop(vhosts.insert(vhost.clone())),
+            Definition::Exchange { vhost, .. } | Definition::Queue { vhost, .. }
+                if vhosts.insert(vhost.clone()) =>
+            {
+                keep(Definition::Vhost(vhost.clone()));
+            }
+            _ => {}
+        }
+        if let Definition::Queue { spec, .. } = &definition {
+            queues.insert(spec.id);
+        }
+        keep(definition);
+    }
+
+    let holds_messages = fold.queues.iter().filter(|(_, queue)| !queue.lasting.is_empty());
+    let mut nameless: Vec<_> =
+        holds_messages.map(|it| *it.0).filter(|id| !queues.contains(id)).collect();
+    nameless.sort_unstable();
+    for id in nameless {
+        let name = Name::from(format!("recovered-{}", id.0));
+        report.losses.push(Loss::Queue(name.clone()));
+        let arguments = Table::default();
+        let spec =
+            QueueSpec { id, name, durable: true, auto_delete: false, owner: None, arguments };
+        keep(Definition::Queue { vhost: DEFAULT_VHOST.into(), spec });
+    }
+    let last_queue_id = fold.queues.keys().map(|id| id.0).max().unwrap_or(0);
+    Contents { definitions, last_queue_id }
+}

@@ -1,0 +1,137 @@
+//! Verifies a data folder that no broker is using, and salvages what is whole in a damaged one.
+
+mod definitions;
+mod log;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use warren_core::{Definition, Name};
+
+use self::log::Survey;
+use crate::definitions::{Contents, DEFINITIONS_FILE, Definitions};
+use crate::disk::{Disk, Folder};
+use crate::error::{Damage, Error, Result};
+use crate::room::Room;
+use crate::{format, recovery};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Empty if the folder is whole.
+    pub damage: Vec<Damage>,
+    pub losses: Vec<Loss>,
+    /// How many bytes a crash left half written. They are no damage, and a start cuts them off.
+    pub torn_bytes: u64,
+    pub queues: usize,
+    /// Those that are whole. One that is in several queues counts for each.
+    pub messages: u64,
+    /// The damaged files that a repair set aside, by their new names.
+    pub set_aside: Vec<String>,
+}
+
+/// What damage has cost.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Loss {
+    #[error("{count} of the messages in queue {queue:?} of vhost {vhost:?}")]
+    Messages { vhost: Name, queue: Name, count: u64 },
+    #[error("{0} of the messages written since the last checkpoint, whose queues are not known")]
+    Unplaced(u64),
+    #[error(
+        "records written since the last checkpoint; they may have held the newest messages, or \
+         acks of messages that will now be delivered again"
+    )]
+    Records,
+    #[error("the checkpoint; messages that were acked may be delivered again")]
+    Checkpoint,
+    #[error("any definition that was in the damaged part; one that was deleted may be back")]
+    Definitions,
+    #[error("the definition of a queue; its messages go to queue {0:?} of vhost \"/\"")]
+    Queue(Name),
+}
+
+/// Changes nothing.
+pub fn check(path: &Path) -> Result<Report> {
+    Ok(examine(&Folder::lock(path)?)?.report)
+}
+
+/// Makes a damaged folder one that opens, with all that is whole in it. Damaged files are renamed,
+/// not deleted. It changes nothing in a folder that is whole.
+pub fn repair(path: &Path) -> Result<Report> {
+    repair_on(Arc::new(Folder::lock(path)?))
+}
+
+pub(crate) struct Examination {
+    pub(crate) report: Report,
+    survey: Survey,
+    /// What to put in the place of a damaged database.
+    salvaged: Option<Contents>,
+}
+
+pub(crate) fn examine(disk: &dyn Disk) -> Result<Examination> {
+    if recovery::is_new(&disk.list()?) {
+        return Err(Error::Empty);
+    }
+    let mut report = Report::default();
+    report.note(format::verify(disk))?;
+    let bytes = report.note(disk.read(DEFINITIONS_FILE))?;
+    let contents = bytes.as_deref().map(|it| report.note(Definitions::inspect(it))).transpose()?;
+    let survey = Survey::take(disk, &mut report)?;
+
+    let (contents, is_whole) = match contents.flatten() {
+        Some(contents) => (contents, true),
+        None => {
+            (definitions::salvage(&bytes.unwrap_or_default(), &survey.fold, &mut report), false)
+        }
+    };
+    let held: HashMap<_, _> =
+        survey.fold.queues.iter().map(|(id, it)| (id, it.lasting.len())).collect();
+    for definition in &contents.definitions {
+        let Definition::Queue { vhost, spec } = definition else { continue };
+        report.queues += 1;
+        report.messages += held.get(&spec.id).unwrap_or(&0);
+        if let Some(&count) = survey.lost.get(&spec.id) {
+            let (vhost, queue) = (vhost.clone(), spec.name.clone());
+            report.losses.push(Loss::Messages { vhost, queue, count });
+        }
+    }
+    Ok(Examination { report, survey, salvaged: (!is_whole).then_some(contents) })
+}
+
+pub(crate) fn repair_on(disk: Arc<dyn Disk>) -> Result<Report> {
+    let Examination { mut report, survey, salvaged } = examine(&*disk)?;
+    if report.damage.is_empty() {
+        return Ok(report);
+    }
+    let room = Arc::new(Room::new(Arc::clone(&disk), None, Arc::new(drop))?);
+    if let Some(contents) = salvaged {
+        let draft = format!("{DEFINITIONS_FILE}.new");
+        Definitions::create(&draft, &room, contents)?;
+        // A copy, so that no crash leaves the folder without the rows.
+        if let Some(damaged) = Report::default().note(disk.read(DEFINITIONS_FILE))? {
+            disk.replace(&report.set_aside(DEFINITIONS_FILE), &damaged)?;
+        }
+        disk.rename(&draft, DEFINITIONS_FILE)?;
+    }
+    survey.rebuild(&room, &mut report)?;
+    format::write(&*disk)?;
+    Ok(report)
+}
+
+impl Report {
+    /// Damage is noted, and any other error ends the check.
+    fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(Error::Damage(damage)) => {
+                self.damage.push(damage);
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// Returns the name under which to keep a damaged file.
+    fn set_aside(&mut self, name: &str) -> String {
+        self.set_aside.push_mut(format!("{name}.damaged")).clone()
+    }
+}

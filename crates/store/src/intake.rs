@@ -1,0 +1,236 @@
+//! Where the broker's threads leave work for the writer. Whatever gathers during one sync shares
+//! the next.
+
+use std::borrow::Cow;
+use std::mem;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::Sender;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use warren_core::storage::{Edit, Load, Receipt, Record, Sequence, Store, StoreError, Ticket};
+
+use crate::record::{self, Event};
+
+/// A batch of this size is written although nobody waits for it.
+const BATCH_BYTES_RIPE: usize = 512 << 10;
+/// Whoever takes a batch past this waits for it.
+const BATCH_BYTES_MAX: usize = 2 << 20;
+/// About what an edit of definitions counts as.
+const EDIT_BYTES: usize = 512;
+/// How long a batch that nobody waits for, such as one of acks, may gather.
+const GATHER_TIME_MAX: Duration = Duration::from_millis(25);
+
+/// By the address of their tasks, so that a task that asks again is not listed again.
+type Wakers = HashMap<usize, Waker>;
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) edits: Vec<Edit>,
+    /// Still without their checksums.
+    pub(crate) frames: Vec<u8>,
+    /// Where among the frames each message is.
+    pub(crate) messages: Vec<(Sequence, Range<u64>)>,
+    /// Loads that cannot start until the batch is written.
+    loads: Vec<Load>,
+    wakers: Wakers,
+}
+
+impl Batch {
+    fn weight(&self) -> usize {
+        self.frames.len() + self.edits.len() * EDIT_BYTES
+    }
+
+    fn is_urgent(&self) -> bool {
+        !self.wakers.is_empty() || !self.loads.is_empty() || self.weight() >= BATCH_BYTES_RIPE
+    }
+}
+
+pub(crate) struct Intake {
+    state: Mutex<State>,
+    has_work: Condvar,
+    /// The ticket of the last batch that is safe.
+    synced: AtomicU64,
+}
+
+struct State {
+    open: Batch,
+    open_ticket: Ticket,
+    last_sequence: Sequence,
+    /// Messages up to this one can be read.
+    last_written: Sequence,
+    /// Those who wait for the batch that the writer has.
+    writing: Wakers,
+    /// `None` once the store is closed.
+    reader: Option<Sender<Load>>,
+    is_writer_asleep: bool,
+    is_closing: bool,
+    /// Why nothing more will become safe.
+    end: Option<StoreError>,
+}
+
+impl Intake {
+    pub(crate) fn new(last_sequence: Sequence, reader: Sender<Load>) -> Self {
+        let state = State {
+            open: Batch::default(),
+            open_ticket: Ticket(1),
+            last_sequence,
+            last_written: last_sequence,
+            writing: Wakers::default(),
+            reader: Some(reader),
+            is_writer_asleep: false,
+            is_closing: false,
+            end: None,
+        };
+        Self { state: Mutex::new(state), has_work: Condvar::new(), synced: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn append_event(&self, event: Event<'_>) {
+        record::push(&mut self.state.lock().open.frames, false, event);
+    }
+
+    /// Returns when the open batch should be written, or after `idle_time` without work.
+    /// Returns false if the next batch is the last.
+    pub(crate) fn wait_for_work(&self, idle_time: Duration) -> bool {
+        let mut state = self.state.lock();
+        let can_wait = |state: &mut State| !state.is_closing && !state.open.is_urgent();
+        self.has_work.wait_while_for(&mut state, can_wait, GATHER_TIME_MAX);
+        if can_wait(&mut state) && state.open.weight() == 0 {
+            state.is_writer_asleep = true;
+            self.has_work.wait_for(&mut state, idle_time);
+            state.is_writer_asleep = false;
+        }
+        !state.is_closing
+    }
+
+    /// Swaps the open batch for `empty`.
+    pub(crate) fn take_batch(&self, empty: Batch) -> Batch {
+        let state = &mut *self.state.lock();
+        state.open_ticket.0 += 1;
+        mem::swap(&mut state.writing, &mut state.open.wakers);
+        mem::replace(&mut state.open, empty)
+    }
+
+    /// Says that the batch that was taken last is safe, and empties it.
+    pub(crate) fn finish_batch(&self, batch: &mut Batch) {
+        let mut state = self.state.lock();
+        if state.end.is_none() {
+            self.synced.store(state.open_ticket.0 - 1, Ordering::Release);
+        }
+        state.last_written = batch.messages.last().map_or(state.last_written, |it| it.0);
+        batch.loads.drain(..).for_each(|load| state.read(load));
+        mem::swap(&mut state.writing, &mut batch.wakers);
+        drop(state);
+        batch.wakers.drain().for_each(|(_, waker)| waker.wake());
+        batch.frames.clear();
+        batch.messages.clear();
+    }
+
+    pub(crate) fn start_closing(&self) {
+        self.state.lock().is_closing = true;
+        self.has_work.notify_one();
+    }
+
+    /// Fails all that is not safe yet, and all that comes later.
+    pub(crate) fn end(&self, error: StoreError) {
+        let mut state = self.state.lock();
+        state.end.get_or_insert(error);
+        state.is_closing = true;
+        let unfinished = (mem::take(&mut state.open), mem::take(&mut state.writing));
+        state.reader = None;
+        drop(state);
+        self.has_work.notify_one();
+        unfinished.0.wakers.into_values().chain(unfinished.1.into_values()).for_each(Waker::wake);
+    }
+
+    /// Wakes the writer if it should look at the open batch.
+    #[inline]
+    fn hand_in(&self, mut state: MutexGuard<'_, State>, first: Sequence) -> Receipt {
+        let is_congested = state.open.weight() > BATCH_BYTES_MAX;
+        let receipt = Receipt { ticket: state.open_ticket, first, is_congested };
+        let should_wake = mem::take(&mut state.is_writer_asleep) || state.open.is_urgent();
+        if state.end.is_some() {
+            state.open = Batch::default();
+        }
+        drop(state);
+        if should_wake {
+            self.has_work.notify_one();
+        }
+        receipt
+    }
+}
+
+impl State {
+    fn read(&self, load: Load) {
+        if let Some(reader) = &self.reader {
+            // The reader ends only after this sender is gone.
+            reader.send(load).ok();
+        }
+    }
+}
+
+impl Store for Intake {
+    fn define(&self, edits: Vec<Edit>) -> Receipt {
+        let mut state = self.state.lock();
+        state.open.edits.extend(edits);
+        let first = state.last_sequence + 1;
+        self.hand_in(state, first)
+    }
+
+    fn append(&self, records: &[Record<'_>]) -> Receipt {
+        let mut state = self.state.lock();
+        let State { open: Batch { frames, messages, .. }, last_sequence, .. } = &mut *state;
+        let first = *last_sequence + 1;
+        for (index, record) in records.iter().enumerate() {
+            let is_followed = index + 1 < records.len();
+            let event = match *record {
+                Record::Added(message, placements) => {
+                    let start = frames.len() as u64;
+                    *last_sequence += 1;
+                    record::push_added(frames, is_followed, *last_sequence, message, placements);
+                    messages.push((*last_sequence, start..frames.len() as u64));
+                    continue;
+                }
+                Record::Removed(queue, set) => Event::Removed(queue, Cow::Borrowed(set)),
+                Record::Returned(queue, set) => Event::Returned(queue, Cow::Borrowed(set)),
+                Record::Opened(queue) => Event::Opened(queue),
+                Record::Closed(queue) => Event::Closed(queue),
+                Record::Dropped(queue) => Event::Dropped(queue),
+            };
+            record::push(frames, is_followed, event);
+        }
+        self.hand_in(state, first)
+    }
+
+    fn poll_synced(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), StoreError>> {
+        let is_safe = || ticket.0 <= self.synced.load(Ordering::Acquire);
+        if is_safe() {
+            return Poll::Ready(Ok(()));
+        }
+        let mut state = self.state.lock();
+        if is_safe() {
+            return Poll::Ready(Ok(()));
+        }
+        if let Some(error) = &state.end {
+            return Poll::Ready(Err(error.clone()));
+        }
+        let is_open = ticket == state.open_ticket;
+        let wakers = if is_open { &mut state.open.wakers } else { &mut state.writing };
+        wakers.entry(waker.data().addr()).or_insert_with(|| waker.clone());
+        self.hand_in(state, 0);
+        Poll::Pending
+    }
+
+    fn load(&self, load: Load) {
+        let mut state = self.state.lock();
+        if load.sequences.first() <= Some(&state.last_written) {
+            state.read(load);
+        } else {
+            state.open.loads.push(load);
+            self.hand_in(state, 0);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What the frames of a segment hold, in the postcard encoding.
+//!
+//! Postcard goes by position: no field can be added or moved, and a new variant goes last.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warren_core::storage::{NumberSet, Placement, Sequence};
+use warren_core::{
+    Encoding, Marks, Message, MessageProperties, QueueId, Separator, Subject, UnixMillis,
+};
+
+use crate::frame;
+use crate::index::Index;
+
+/// The start of every record.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Head<'a> {
+    /// The record counts only together with the next one.
+    pub(crate) is_followed: bool,
+    pub(crate) event: Event<'a>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Event<'a> {
+    /// [`Content`] follows. The sets are of queue ids.
+    Added {
+        sequence: Sequence,
+        lasting: NumberSet,
+        passing: NumberSet,
+    },
+    Removed(QueueId, Cow<'a, NumberSet>),
+    Returned(QueueId, Cow<'a, NumberSet>),
+    Opened(QueueId),
+    Closed(QueueId),
+    Dropped(QueueId),
+    /// All before this was synced before this was written, so no crash can have torn it.
+    Synced,
+    /// The process that wrote the earlier records has ended.
+    Restarted,
+    /// The last record of a full segment.
+    Sealed(Cow<'a, Index>),
+}
+
+/// A queue's id and one of its identifiers. They have a fixed width, to be searched undecoded.
+const IDENTIFIER_ROW_BYTES: usize = 12;
+
+#[derive(Serialize, Deserialize)]
+struct Content<'a> {
+    /// The queues whose marks say so.
+    assured: NumberSet,
+    #[serde(with = "serde_bytes")]
+    identifiers: &'a [u8],
+    exchange: &'a str,
+    subject: &'a str,
+    is_slashed: bool,
+    persistent: bool,
+    arrived: u64,
+    encoding: &'a str,
+    #[serde(with = "serde_bytes")]
+    properties: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    body: &'a [u8],
+}
+
+pub(crate) fn encode(value: &impl Serialize, buffer: &mut Vec<u8>) {
+    postcard::to_io(value, buffer).expect("a vector takes any value");
+}
+
+pub(crate) fn push(buffer: &mut Vec<u8>, is_followed: bool, event: Event<'_>) {
+    frame::push(buffer, |body| encode(&Head { is_followed, event }, body));
+}
+
+pub(crate) fn push_added(
+    buffer: &mut Vec<u8>,
+    is_followed: bool,
+    sequence: Sequence,
+    message: &Message,
+    placements: &[Placement],
+) {
+    let queues = |chosen: fn(&Placement) -> bool| {
+        placements.iter().filter(|it| chosen(it)).map(|it| it.queue.0).collect()
+    };
+    let (lasting, passing) = (queues(|it| it.lasts), queues(|it| !it.lasts));
+    let mut identifiers = vec![];
+    for Placement { queue, marks, .. } in placements {
+        for identifier in marks.identifiers() {
+            identifiers.extend(queue.0.to_be_bytes().into_iter().chain(identifier.to_be_bytes()));
+        }
+    }
+    let (encoding, properties) = message.properties.as_arrived();
+    let content = Content {
+        assured: queues(|it| it.marks.is_assured()),
+        identifiers: &identifiers,
+        exchange: &message.exchange,
+        subject: &message.subject.text,
+        is_slashed: message.subject.separator == Separator::Slash,
+        persistent: message.persistent,
+        arrived: message.arrived.0,
+        encoding: encoding.name,
+        properties,
+        body: &message.body,
+    };
+    let head = Head { is_followed, event: Event::Added { sequence, lasting, passing } };
+    frame::push(buffer, |body| encode(&(head, content), body));
+}
+
+/// Also returns the rest of the record.
+#[inline]
+pub(crate) fn read_head(body: &[u8]) -> Option<(Head<'static>, &[u8])> {
+    postcard::take_from_bytes(body).ok()
+}
+
+/// The message in the rest of an `Added` record, with its marks for one queue.
+pub(crate) fn read_message(
+    rest: &[u8],
+    queue: QueueId,
+    encodings: &[&'static Encoding],
+) -> Option<(Arc<Message>, Marks)> {
+    let content: Content<'_> = postcard::from_bytes(rest).ok()?;
+    let encoding = encodings.iter().find(|encoding| encoding.name == content.encoding)?;
+    let subject = if content.is_slashed { Subject::slashed } else { Subject::dotted };
+    let message = Message {
+        exchange: content.exchange.into(),
+        subject: subject(content.subject),
+        properties: MessageProperties::new(encoding, content.properties),
+        body: content.body.into(),
+        persistent: content.persistent,
+        arrived: UnixMillis(content.arrived),
+    };
+    let (rows, id) =
+        (content.identifiers.as_chunks::<IDENTIFIER_ROW_BYTES>().0, queue.0.to_be_bytes());
+    let ours = rows[rows.partition_point(|row| row[..8] < id[..])..].iter();
+    let identifiers = ours.take_while(|row| row[..8] == id);
+    let identifiers = identifiers.map(|&[.., a, b, c, d]| u32::from_be_bytes([a, b, c, d]));
+    let marks = Marks::merged(content.assured.contains(queue.0), identifiers.collect());
+    Some((Arc::new(message), marks))
+}

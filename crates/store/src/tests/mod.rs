@@ -1,0 +1,7 @@
+mod crashes;
+mod damage;
+mod disk;
+mod failures;
+mod model;
+mod rig;
+mod space;
