@@ -8,6 +8,7 @@ mod settings;
 
 use std::error::Error;
 use std::io::{self, Write};
+use std::pin::pin;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
@@ -105,12 +106,20 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
         // Before anybody listens, so that whoever finds the broker up can stop it cleanly.
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut server = Server::start(settings)?;
+        let mut signalled = pin!(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+        let mut server = tokio::select! {
+            started = Server::start(settings) => started?,
+            () = &mut signalled => return Ok(()),
+        };
         // The broker is of use even if nobody reads its output.
         io::stdout().write_all(banner::render(settings, &server).as_bytes()).ok();
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = signalled => {}
             () = server.run() => {}
         }
         tracing::info!("shutting down");

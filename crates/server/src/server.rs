@@ -1,5 +1,6 @@
 //! Wires the core, the adapters and the listeners together.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use warren_amqp::AmqpSession;
 use warren_core::storage::StoreError;
-use warren_core::{Broker, Change, GUEST, Limits, Name, PasswordHash, User};
+use warren_core::{Broker, Change, Error, GUEST, Limits, Name, PasswordHash, User};
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
 use warren_store::{DataFolder, Notice, Options};
@@ -32,7 +33,7 @@ pub(crate) enum StartError {
     #[error("cannot listen for {protocol} on {address}: {cause}")]
     Listen { protocol: Protocol, address: SocketAddr, cause: io::Error },
     #[error(transparent)]
-    Definitions(#[from] warren_core::Error),
+    Definitions(#[from] Error),
 }
 
 pub(crate) struct Server {
@@ -45,13 +46,16 @@ pub(crate) struct Server {
 
 impl Server {
     /// Serves nobody unless every listener can be opened.
-    pub(crate) fn start(settings: &Settings) -> Result<Self, StartError> {
+    pub(crate) async fn start(settings: &Settings) -> Result<Self, StartError> {
         let (sender, notices) = unbounded_channel();
         let notify = move |notice| drop(sender.send(notice));
         let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
             .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
         let broker = Broker::recover(limits(settings), folder.store(), recovered)?;
         apply_settings(&broker, settings)?;
+        // Or a crash could bring back a password that a client has seen replaced.
+        let (store, settled) = (folder.store(), folder.store().define(vec![]).ticket);
+        poll_fn(|cx| store.poll_synced(settled, cx.waker())).await.map_err(Error::Store)?;
         let mut listeners = vec![];
         for &(protocol, address) in &settings.listeners {
             let opened = listen(address).and_then(|it| Ok((protocol, it.local_addr()?, it)));
@@ -126,7 +130,7 @@ fn limits(settings: &Settings) -> Limits {
 }
 
 /// Adds to what is stored. Taking a vhost or a user out of the settings does not delete it.
-fn apply_settings(broker: &Broker, settings: &Settings) -> Result<(), warren_core::Error> {
+fn apply_settings(broker: &Broker, settings: &Settings) -> Result<(), Error> {
     for vhost in &settings.vhosts {
         broker.apply(Change::AddVhost(vhost.into()))?;
     }

@@ -138,16 +138,16 @@ impl Control {
         let Shared { intake, room, .. } = &*self.shared;
         let (mut reviewed, mut bytes_since) = (Instant::now(), REVIEW_BYTES);
         loop {
-            if bytes_since >= REVIEW_BYTES || reviewed.elapsed() >= REVIEW_TIME {
-                room.insist(|| Ok(room.review()?))?;
-                (reviewed, bytes_since) = (Instant::now(), 0);
-            }
             let goes_on = intake.wait_for_work(REVIEW_TIME);
             let bytes = writer.write_batch()?;
             if !goes_on {
                 return Ok(());
             }
             bytes_since += bytes;
+            if bytes_since >= REVIEW_BYTES || reviewed.elapsed() >= REVIEW_TIME {
+                room.insist(|| Ok(room.review()?))?;
+                (reviewed, bytes_since) = (Instant::now(), 0);
+            }
             if bytes > 0 || room.is_short() {
                 self.progress.lock().has_written = true;
                 self.wrote.notify_one();
