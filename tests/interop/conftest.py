@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from helpers.amqp import Amqp
+from helpers.broker import Broker
 from helpers.common import unique
 from helpers.endpoints import AmqpEndpoint, JsonEndpoint, MqttEndpoint, StompEndpoint
 from helpers.mqtt import Mqtt
@@ -32,6 +33,12 @@ def opened():
     """Registers something to be closed after the test, last opened first."""
     with ExitStack() as stack:
         yield lambda thing: stack.enter_context(closing(thing))
+
+
+@pytest.fixture
+def broker(tmp_path, opened):
+    """A running broker of the test's own, for restarts. Its clients come from its methods."""
+    return opened(Broker(tmp_path)).start()
 
 
 @pytest.fixture

@@ -65,6 +65,11 @@ class Amqp:
             bodies.append(got[2])
         return bodies
 
+    def drain_with_flags(self, name):
+        """Like drain, and pairs each body with whether it is marked redelivered."""
+        got = [self.get(name) for _ in range(self.depth(name))]
+        return [(it.body, it.method.redelivered) for it in got]
+
     def depth(self, name):
         return self.ch.queue_declare(name, passive=True).method.message_count
 

@@ -5,6 +5,7 @@ from .common import unique
 # The first byte of each packet.
 CONNECT, CONNACK, PUBLISH, PUBREC, PUBREL, PUBCOMP = 0x10, 0x20, 0x30, 0x50, 0x62, 0x70
 PUBACK, SUBSCRIBE, PINGREQ, DISCONNECT = 0x40, 0x82, 0xC0, 0xE0
+SUBACK, PINGRESP = 0x90, 0xD0
 
 
 def prefixed(text):

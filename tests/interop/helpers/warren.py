@@ -25,15 +25,18 @@ def listen(*listeners):
 
 
 class Warren:
-    """One run of the binary, with `folder` as its home and working directory."""
+    """One run of the binary, with `folder` as its home and working directory.
 
-    def __init__(self, folder, *args, env=None):
+    `under` is a command that sets something up and then becomes the binary, as `strace -D` does.
+    """
+
+    def __init__(self, folder, *args, env=None, under=()):
         assert PROGRAM.is_file(), f"{PROGRAM} is missing: use tests/run, or set WARREN_BIN"
         self._stdout, self._stderr = folder / "stdout", folder / "stderr"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("WARREN_", "XDG_"))}
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
-                [PROGRAM, *args],
+                [*under, PROGRAM, *args],
                 cwd=folder,
                 env={**inherited, "HOME": str(folder), **(env or {})},
                 stdin=subprocess.DEVNULL,
