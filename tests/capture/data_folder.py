@@ -1,0 +1,145 @@
+"""Writes a small data folder with all that can be stored, for test_stored_formats.py to open.
+
+    PYTHONPATH=tests/interop tests/.tools/venv/bin/python tests/capture/data_folder.py \
+        tests/data-folders/format-N
+"""
+
+import argparse
+import shutil
+import tempfile
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+from signal import SIGKILL, SIGTERM
+
+import pika
+
+from helpers.amqp import Amqp
+from helpers.broker import Broker
+from helpers.common import eventually
+
+USER, PASSWORD = "ada", "stored secret"
+ARGUMENTS = {"x-max-length": 1000, "x-dead-letter-exchange": {"l": [b"\xff", Decimal("1.5"), None]}}
+
+
+def store(amqp: Amqp, queue: str, *bodies: str) -> None:
+    for body in bodies:
+        amqp.publish("", queue, body.encode(), delivery_mode=2)
+
+
+def define(broker: Broker) -> None:
+    amqp = broker.amqp()
+    for kind in ("direct", "fanout", "topic", "headers"):
+        amqp.ch.exchange_declare(kind, kind, durable=True)
+    arguments = {"alternate-exchange": "spare"}
+    amqp.ch.exchange_declare(
+        "inner", "fanout", durable=True, auto_delete=True, internal=True, arguments=arguments
+    )
+    amqp.ch.exchange_bind("inner", "topic", "inner.#")
+    match = {"x-match": "all", "site": "north", "floor": 3}
+    bindings = [("direct", "k"), ("fanout", ""), ("topic", "*.temp"), ("headers", "", match)]
+    amqp.queue(ARGUMENTS, "bound", [*bindings, ("inner", ""), ("direct", "unbound")])
+    amqp.ch.queue_unbind("bound", "direct", "unbound")
+    amqp.ch.queue_declare("auto-delete", durable=True, auto_delete=True)
+    for name in ("encodings", "encodings-too"):
+        amqp.queue(name=name, bind=[("amq.topic", "a.#")])
+    north = broker.amqp("north")
+    store(north, north.queue(name="bound"), "in the north")
+
+
+def publish_in_every_encoding(broker: Broker) -> None:
+    broker.amqp().publish(
+        "amq.topic",
+        "a.amqp",
+        bytes(range(256)),
+        content_type="a/b",
+        content_encoding="gzip",
+        delivery_mode=2,
+        priority=3,
+        correlation_id="c1",
+        reply_to="replies",
+        message_id="m1",
+        timestamp=1700000000,
+        type="order",
+        user_id="guest",
+        app_id="shop",
+        headers={"text": "añ", "raw": b"\xff\0", "deep": {"l": [-5, True, None]}},
+    )
+    broker.mqtt(3).publish("a/mqtt3", b"")
+    broker.mqtt(5).publish(
+        "a/mqtt5",
+        b"mqtt 5",
+        ContentType="text/plain",
+        CorrelationData=b"c2",
+        ResponseTopic="re/ply",
+        UserProperty=[("site", "north")],
+    )
+    for version in ("1.0", "1.1", "1.2"):
+        headers = {"persistent": "true", "content-type": "a/b", "odd": r"a\cb"}
+        stomp = broker.raw_stomp({"accept-version": version}, verbatim=True)
+        stomp.send("/topic/a.stomp", version.encode(), headers)
+    broker.raw_json().publish(
+        topic="a/json", json=[1], headers={"l": [1, "ñ"]}, message_id="m2", persistent=True
+    )
+
+
+def work(broker: Broker, run: str) -> None:
+    """Leaves a queue in each state that a queue can be in, named after the run."""
+    amqp = broker.amqp()
+    states = ("waiting", "settled", "requeued", "held", "purged", "deleted", "redeclared")
+    waiting, settled, requeued, held, purged, deleted, redeclared = queues = [
+        amqp.queue(name=f"{run}-{state}") for state in states
+    ]
+    for queue in queues:
+        store(amqp, queue, "1", "2", "3")
+    amqp.publish("", waiting, b"transient")
+    tags = [amqp.get(settled, auto_ack=False).method.delivery_tag for _ in range(3)]
+    amqp.ch.basic_ack(tags[0])
+    amqp.ch.basic_reject(tags[2], requeue=False)
+    amqp.ch.basic_nack(amqp.get(requeued, auto_ack=False).method.delivery_tag)
+    amqp.consume(held, prefetch=1).next()
+    amqp.ch.queue_purge(purged)
+    amqp.ch.queue_delete(deleted)
+    amqp.ch.queue_delete(redeclared)
+    store(amqp, amqp.queue(name=redeclared), "new")
+
+    source, target = (amqp.queue(name=f"{run}-{end}") for end in ("source", "target"))
+    store(amqp, source, "job")
+    ch = amqp.conn.channel()
+    ch.tx_select()
+    ch.basic_ack(amqp.get(source, auto_ack=False, ch=ch).method.delivery_tag)
+    ch.basic_publish("", target, b"result", pika.BasicProperties(delivery_mode=2))
+    ch.tx_commit()
+    publish_in_every_encoding(broker)
+
+
+def leave_a_rewritten_segment(broker: Broker) -> None:
+    """Each large message seals a segment, of which only the small ones stay."""
+    amqp = broker.amqp()
+    kept, filler = amqp.queue(name="compacted"), amqp.queue(name="filler")
+    for body in ("1", "2"):
+        store(amqp, kept, body)
+        store(amqp, filler, "x" * (9 << 20))
+    amqp.ch.queue_delete(filler)
+    eventually(lambda: broker.log_bytes() < 10_000)
+
+
+def write(target: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch, closing(Broker(Path(scratch))) as broker:
+        define(broker.start('vhosts = ["north"]'))
+        leave_a_rewritten_segment(broker)
+        work(broker, "stopped")
+        broker.restart(SIGTERM)
+        # The checkpoint has all of the above, and only the log has the rest.
+        work(broker, "killed")
+        broker.restart(SIGKILL, f'admin_user = "{USER}"\nadmin_password = "{PASSWORD}"')
+        amqp = broker.amqp("/", USER, PASSWORD)
+        store(amqp, amqp.queue(name="last"), "last")
+        broker.stop(SIGKILL)
+        shutil.copytree(broker.data, target, ignore=shutil.ignore_patterns("reserve"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("target", type=Path, help="a folder that does not exist yet")
+    write(parser.parse_args().target)

@@ -1,0 +1,145 @@
+"""Every data folder that an earlier version wrote opens whole.
+
+capture/data_folder.py wrote the folders. They never change, and neither does what they hold.
+"""
+
+import shutil
+from decimal import Decimal
+
+import pika
+import pytest
+
+from helpers.broker import Broker
+from helpers.warren import ROOT
+
+pytestmark = pytest.mark.warren_only
+FOLDERS = ROOT / "tests/data-folders"
+LOGIN = "ada", "stored secret"
+
+# Each body, with whether it is marked redelivered.
+QUEUES = {
+    "compacted": [(b"1", False), (b"2", False)],
+    "stopped-waiting": [(b"1", False), (b"2", False), (b"3", False)],
+    "stopped-settled": [(b"2", True)],
+    "stopped-requeued": [(b"1", True), (b"2", False), (b"3", False)],
+    "stopped-held": [(b"1", True), (b"2", False), (b"3", False)],
+    "stopped-purged": [],
+    "stopped-redeclared": [(b"new", False)],
+    "stopped-source": [],
+    "stopped-target": [(b"result", False)],
+    "killed-waiting": [(b"1", False), (b"2", False), (b"3", False)],
+    "killed-settled": [(b"2", True)],
+    "killed-requeued": [(b"1", True), (b"2", True), (b"3", True)],
+    "killed-held": [(b"1", True), (b"2", True), (b"3", True)],
+    "killed-purged": [],
+    "killed-redeclared": [(b"new", False)],
+    "killed-source": [],
+    "killed-target": [(b"result", False)],
+    "last": [(b"last", False)],
+}
+AMQP_PROPERTIES = {
+    "content_type": "a/b",
+    "content_encoding": "gzip",
+    "priority": 3,
+    "correlation_id": "c1",
+    "reply_to": "replies",
+    "message_id": "m1",
+    "timestamp": 1700000000,
+    "type": "order",
+    "user_id": "guest",
+    "app_id": "shop",
+    "headers": {"text": "añ", "raw": b"\xff\0", "deep": {"l": [-5, True, None]}},
+}
+MQTT_PROPERTIES = {
+    "content_type": "text/plain",
+    "correlation_id": "c2",
+    "headers": {"site": "north", "x-reply-to-topic": "re.ply"},
+}
+JSON_PROPERTIES = {
+    "content_type": "application/json",
+    "message_id": "m2",
+    "headers": {"l": [1, "ñ"]},
+}
+# As AMQP sees them. STOMP 1.0 has no escapes.
+ENCODINGS = [
+    ("a.amqp", bytes(range(256)), AMQP_PROPERTIES),
+    ("a.mqtt3", b"", {}),
+    ("a.mqtt5", b"mqtt 5", MQTT_PROPERTIES),
+    ("a.stomp", b"1.0", {"content_type": "a/b", "headers": {"odd": r"a\cb"}}),
+    ("a.stomp", b"1.1", {"content_type": "a/b", "headers": {"odd": "a:b"}}),
+    ("a.stomp", b"1.2", {"content_type": "a/b", "headers": {"odd": "a:b"}}),
+    ("a.json", b"[1]", JSON_PROPERTIES),
+]
+
+
+@pytest.fixture(params=["format-1"])
+def stored(request, tmp_path, opened):
+    """A broker that has not started yet, on a copy of the folder."""
+    broker = opened(Broker(tmp_path))
+    shutil.copytree(FOLDERS / request.param, broker.data)
+    return broker
+
+
+@pytest.fixture(params=["first-start", "second-start"])
+def reopened(request, stored):
+    """The second start reads what this version has made of the folder."""
+    stored.start()
+    if request.param == "second-start":
+        stored.restart()
+    return stored
+
+
+def test_the_format_that_is_written_has_a_folder(broker):
+    assert (FOLDERS / f"format-{int((broker.data / 'format').read_text())}").is_dir()
+
+
+def test_check_finds_it_whole(stored):
+    assert stored.check()[:2] == (0, "Queues: 23\nMessages: 56\nThe folder is whole.\n")
+
+
+def test_users_and_vhosts(reopened):
+    assert reopened.amqp("north", *LOGIN).drain("bound") == [b"in the north"]
+    for login in [("guest", "guest"), ("ada", "wrong")]:
+        with pytest.raises(pika.exceptions.ProbableAuthenticationError):
+            reopened.amqp("/", *login)
+
+
+def test_exchanges_queues_and_bindings(reopened):
+    amqp = reopened.amqp("/", *LOGIN)
+    routed = [("direct", "k"), ("fanout", "any"), ("topic", "7.temp"), ("topic", "inner.1")]
+    for exchange, key in [*routed, ("direct", "unbound"), ("topic", "7.wind")]:
+        amqp.publish(exchange, key, key.encode())
+    amqp.publish("headers", "", b"both", headers={"site": "north", "floor": 3})
+    amqp.publish("headers", "", b"one", headers={"site": "north"})
+    assert amqp.drain("bound") == [b"k", b"any", b"7.temp", b"inner.1", b"both"]
+    assert [amqp.exists(f"{run}-deleted") for run in ("stopped", "killed")] == [False, False]
+
+    # A declaration that differs from the stored one is refused.
+    odd = {"l": [b"\xff", Decimal("1.5"), None]}
+    amqp.queue({"x-max-length": 1000, "x-dead-letter-exchange": odd}, "bound")
+    assert amqp.exists("auto-delete")
+    amqp.ch.queue_declare("auto-delete", durable=True, auto_delete=True)
+    arguments = {"alternate-exchange": "spare"}
+    amqp.ch.exchange_declare(
+        "inner", "fanout", durable=True, auto_delete=True, internal=True, arguments=arguments
+    )
+
+
+def test_messages_and_their_flags(reopened):
+    amqp = reopened.amqp("/", *LOGIN)
+    assert {queue: amqp.drain_with_flags(queue) for queue in QUEUES} == QUEUES
+
+
+def test_properties_from_every_protocol(reopened):
+    amqp = reopened.amqp("/", *LOGIN)
+    for queue in ("encodings", "encodings-too"):
+        assert amqp.depth(queue) == 2 * len(ENCODINGS)
+        for key, body, properties in 2 * ENCODINGS:
+            got = amqp.get(queue)
+            assert (got.method.exchange, got.method.routing_key, got.body) == (
+                "amq.topic",
+                key,
+                body,
+            )
+            seen = {name: value for name, value in vars(got.props).items() if value}
+            assert seen == {"delivery_mode": 2, **properties}
