@@ -192,8 +192,8 @@ def test_will_is_published_when_the_client_id_is_taken_over(mqtt, name):
 @VERSIONS
 @pytest.mark.parametrize("goodbye", [True, False], ids=["disconnect", "no-disconnect"])
 def test_takeover_first_handles_what_the_old_connection_sent(amqp, raw_mqtt, version, goodbye):
-    # Few enough for one TCP window, so that all have reached the broker before the CONNECT.
-    count = 2000
+    # More than one TCP window, so some are still on their way when the CONNECT arrives.
+    count = 20_000
     for _ in range(10):
         name = unique()
         readings, wills = (amqp.queue(bind=[("amq.topic", key)]) for key in (name, f"{name}.will"))
