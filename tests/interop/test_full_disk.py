@@ -1,5 +1,7 @@
 """A full disk holds publishers, lets consumers go on, and loses nothing that was confirmed."""
 
+import resource
+import socket
 from signal import SIGKILL
 
 import pytest
@@ -16,7 +18,7 @@ from helpers.bulk import (
     number_of,
     wait_while_running,
 )
-from helpers.common import eventually
+from helpers.common import HOST, eventually
 from helpers.raw_mqtt import PINGREQ, PINGRESP, packet
 from helpers.volume import Volume
 
@@ -212,30 +214,38 @@ def test_restart_on_a_full_disk(broker, volume, how, when):
     assert broker.drain("later") == [0]
 
 
+def held_for_its_size(broker, volume, bodies):
+    """Returns a client whose publishes do not all fit, on a disk that is not short."""
+    broker.stop()
+    volume.fill(leaving=8 * MIB)
+    client = broker.start().raw_amqp()
+    client.call(spec.Confirm.Select() if len(bodies) == 1 else spec.Tx.Select())
+    for body in bodies:
+        client.publish("jobs", body, delivery_mode=2)
+    if len(bodies) > 1:
+        client.send(spec.Tx.Commit())
+    client.expect(spec.Connection.Blocked)
+    return client
+
+
 @either_stop
-def test_stop_while_a_write_waits_for_space(broker, volume, how):
-    """The message is larger than the reserve, and the disk looks roomy until it is written."""
-    broker.restart(settings='min_free_disk = "1MiB"')
+def test_stop_while_a_message_waits_for_space(broker, volume, how):
     count = backlog(broker, 1).sent
-    volume.fill(leaving=2 * MIB)
-    client = broker.raw_amqp()
-    client.publish("jobs", bytes(12 * MIB), delivery_mode=2)
-    broker.logs("storage waits until it can write")
+    held_for_its_size(broker, volume, [bytes(12 * MIB)])
     broker.stop(how)
     assert_same(broker.start().drain("jobs"), range(count))
 
 
-def test_write_that_waits_for_space_is_confirmed_when_it_comes(broker, volume):
-    broker.restart(settings='min_free_disk = "1MiB"')
-    client, body = broker.raw_amqp(), bytes(12 * MIB)
-    client.call(spec.Confirm.Select())
-    volume.fill(leaving=2 * MIB)
-    client.publish("jobs", body, delivery_mode=2)
-    broker.logs("storage waits until it can write")
+@pytest.mark.parametrize("sizes", [[12], [1] * 24], ids=["message", "transaction"])
+def test_what_does_not_fit_waits_alone_and_is_confirmed_when_space_comes(broker, volume, sizes):
+    client = held_for_its_size(broker, volume, [bytes(size * MIB) for size in sizes])
+    broker.publisher("amqp", "jobs").publish(3)
+    assert broker.drain("jobs") == [0, 1, 2]
     volume.release()
-    client.expect(spec.Basic.Ack)
+    client.expect(spec.Connection.Unblocked)
+    client.expect(spec.Basic.Ack if len(sizes) == 1 else spec.Tx.CommitOk)
     broker.restart(SIGKILL)
-    assert [len(it) for it in broker.amqp().drain("jobs")] == [len(body)]
+    assert [len(it) for it in broker.amqp().drain("jobs")] == [size * MIB for size in sizes]
 
 
 def test_min_free_disk(broker, volume):
@@ -243,4 +253,15 @@ def test_min_free_disk(broker, volume):
     publisher = broker.publisher("amqp", "jobs", size=SIZE)
     running = in_background(publisher.publish, 48 * MIB // SIZE)
     wait_while_running([running], lambda: "low on disk" in publisher.notices)
-    assert 24 * MIB < volume.free() < 32 * MIB
+    eventually(lambda: volume.free() < 33 * MIB)
+    assert volume.free() > 31 * MIB
+
+
+def test_connections_cannot_take_the_descriptors_that_storage_needs(broker, opened):
+    count, consumer = backlog(broker, 20).sent, broker.raw_amqp()
+    resource.prlimit(broker.warren.process.pid, resource.RLIMIT_NOFILE, (48, 48))
+    for _ in range(60):
+        opened(socket.create_connection((HOST, broker.ports.mqtt)))
+    broker.logs("the limit of 48 open files is reached")
+    assert_same(consumer.drain("jobs"), range(count))
+    eventually(lambda: broker.log_bytes() < 9 * MIB)

@@ -145,18 +145,20 @@ def test_mqtt_backlog_keeps_properties_qos_and_identifiers(broker):
         device.client.ack(got.mid, got.qos)
 
 
-@pytest.mark.parametrize("end", ["commit", "rollback", "disconnect"])
+@pytest.mark.parametrize("end", ["ack", "reject", "disconnect"])
 def test_max_memory_holds_publishers_until_memory_is_freed(broker, end):
-    """Open transactions cannot go to disk. Each of these holds less than its own limit."""
+    """Each hoarder has an unacked message, which is too small to go to disk."""
     broker.restart(settings='max_memory = "16MiB"')
-    queue, sink = broker.topic_queue("jobs"), broker.amqp().queue()
+    queue = broker.topic_queue("jobs")
     publishers = [broker.publisher(it, broker.topic_queue(it)) for it in ("mqtt", "stomp", "json")]
     publisher, hoarders = broker.publisher("amqp", queue).publish(1), []
     while not publisher.notices:
         assert len(hoarders) < 5, "nobody is held"
         hoarders.append(hoarder := broker.raw_amqp())
-        hoarder.call(spec.Tx.Select())
-        hoarder.publish(sink, bytes(6 * MIB))
+        sink = broker.amqp().queue()
+        hoarder.subscribe(sink).publish(sink, bytes(6 * MIB))
+        hoarder.expect(spec.Basic.Deliver)
+        hoarder.content()
         hoarder.depth(sink)
         publisher.send()
         publisher.read_answer()
@@ -169,7 +171,7 @@ def test_max_memory_holds_publishers_until_memory_is_freed(broker, end):
     if end == "disconnect":
         hoarders[0].wire.close()
     else:
-        hoarders[0].call(spec.Tx.Commit() if end == "commit" else spec.Tx.Rollback())
+        hoarders[0].send(spec.Basic.Ack(1) if end == "ack" else spec.Basic.Reject(1, False))
     for it in (publisher, *publishers):
         it.wait()
     assert publisher.notices == ["low on memory", "unblocked"]

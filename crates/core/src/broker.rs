@@ -83,8 +83,8 @@ impl Broker {
     }
 
     /// Every change of definitions goes through here. The result depends on nothing but the
-    /// change and those that were applied before it.
-    pub fn apply(&self, change: Change) -> Result<(), Error> {
+    /// change and those that were applied before it. Returns whether the store has to save it.
+    pub fn apply(&self, change: Change) -> Result<bool, Error> {
         let doomed = match &change {
             Change::Topology { vhost, change: TopologyChange::RemoveQueue { name, id } } => {
                 let queue = self.vhost(vhost)?.topology.read().queue(name).cloned();
@@ -92,8 +92,10 @@ impl Broker {
             }
             _ => None,
         };
+        let mut is_saved = false;
         self.apply_then(change, |edits| {
-            if !edits.is_empty() {
+            is_saved = !edits.is_empty();
+            if is_saved {
                 let mut last_edit = self.last_edit.lock();
                 *last_edit = self.store().define(edits);
             }
@@ -102,7 +104,7 @@ impl Broker {
         if let Some(queue) = doomed.filter(|queue| queue.is_in_log()) {
             self.store().append(&[Record::Dropped(queue.spec.id)]);
         }
-        Ok(())
+        Ok(is_saved)
     }
 
     /// Calls `save` before anybody can see the change, so that whatever builds on the change
@@ -136,11 +138,6 @@ impl Broker {
 
     pub fn user_names(&self) -> Vec<Name> {
         self.users.read().keys().cloned().collect()
-    }
-
-    /// While the disk is short, publishers are held.
-    pub fn set_disk_short(&self, is_short: bool) {
-        self.pressure().set_disk_short(is_short);
     }
 
     /// Evicts every client, and each one that comes later.

@@ -1,14 +1,14 @@
-//! How much memory messages take, and the shortages that hold publishers back.
+//! How much memory messages take, and whether publishers must wait for some.
 
 use std::fmt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicIsize};
-use std::task::Waker;
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
+use std::task::{Poll, Waker};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::ClientId;
+use crate::{ClientId, Error};
 
 /// What the heads of all queues share, unless a quarter of the budget is less.
 const HEADS_BYTES_MAX: usize = 128 << 20;
@@ -41,9 +41,9 @@ pub(crate) struct Pressure {
     /// Signed, since a change may be reported before an earlier one is.
     in_heads: AtomicIsize,
     in_all: AtomicIsize,
-    is_disk_short: AtomicBool,
+    in_transactions: AtomicUsize,
     is_memory_short: AtomicBool,
-    /// Clients that wait for a shortage to end. The flags change only under this lock.
+    /// Clients that wait for the shortage to end. The flag changes only under this lock.
     held: Mutex<HashMap<ClientId, Waker>>,
 }
 
@@ -63,32 +63,35 @@ impl Pressure {
         }
     }
 
+    /// Whether messages are within the budget. If not, wakes `waker` when they are.
     #[inline]
-    pub(crate) fn shortage(&self) -> Option<Shortage> {
-        if self.is_disk_short.load(Relaxed) {
-            return Some(Shortage::Disk);
+    pub(crate) fn poll_room(&self, client: ClientId, waker: &Waker) -> Poll<()> {
+        if !self.is_memory_short.load(Relaxed) {
+            return Poll::Ready(());
         }
-        self.is_memory_short.load(Relaxed).then_some(Shortage::Memory)
-    }
-
-    /// Wakes `waker` when the shortage is no longer `known`.
-    pub(crate) fn watch(&self, known: Shortage, client: ClientId, waker: &Waker) {
         let mut held = self.held.lock();
-        if self.shortage() == Some(known) {
-            held.insert(client, waker.clone());
-        } else {
-            waker.wake_by_ref();
+        if !self.is_memory_short.load(Relaxed) {
+            return Poll::Ready(());
         }
+        held.insert(client, waker.clone());
+        Poll::Pending
     }
 
     pub(crate) fn forget(&self, client: ClientId) {
         self.held.lock().remove(&client);
     }
 
-    pub(crate) fn set_disk_short(&self, is_short: bool) {
-        let mut held = self.held.lock();
-        self.is_disk_short.store(is_short, Relaxed);
-        held.drain().for_each(|(_, waker)| waker.wake());
+    /// All open transactions together get half the budget. If they could fill it, they would be
+    /// held before the commits that free it.
+    pub(crate) fn add_to_transactions(&self, bytes: usize) -> Result<(), Error> {
+        let max = self.budget / 2;
+        let add = |sum: usize| Some(sum + bytes).filter(|&sum| sum <= max);
+        let added = self.in_transactions.fetch_update(Relaxed, Relaxed, add);
+        added.map(drop).map_err(|_| Error::TransactionTooLarge(max))
+    }
+
+    pub(crate) fn take_from_transactions(&self, bytes: usize) {
+        self.in_transactions.fetch_sub(bytes, Relaxed);
     }
 
     pub(crate) fn add_to_heads(&self, change: isize) {

@@ -112,7 +112,7 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
                 _ = interrupt.recv() => {}
             }
         });
-        let mut server = tokio::select! {
+        let server = tokio::select! {
             started = Server::start(settings) => started?,
             () = &mut signalled => return Ok(()),
         };
@@ -120,7 +120,7 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
         io::stdout().write_all(banner::render(settings, &server).as_bytes()).ok();
         tokio::select! {
             () = signalled => {}
-            () = server.run() => {}
+            () = server.failed() => {}
         }
         tracing::info!("shutting down");
         Ok(server.stop().await?)

@@ -5,13 +5,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::Notify;
 use warren_amqp::AmqpSession;
 use warren_core::storage::StoreError;
 use warren_core::{Broker, Change, Error, GUEST, Limits, Name, PasswordHash, User};
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
-use warren_store::{DataFolder, Notice, Options};
+use warren_store::{DataFolder, Options};
 use warren_transport::{Gateway, WebSocketProtocol, listen};
 use warren_ws_json::JsonSession;
 
@@ -39,7 +39,7 @@ pub(crate) enum StartError {
 pub(crate) struct Server {
     broker: Arc<Broker>,
     folder: DataFolder,
-    notices: UnboundedReceiver<Notice>,
+    failure: Arc<Notify>,
     gateway: Gateway,
     listening: Vec<(Protocol, SocketAddr)>,
 }
@@ -47,8 +47,9 @@ pub(crate) struct Server {
 impl Server {
     /// Serves nobody unless every listener can be opened.
     pub(crate) async fn start(settings: &Settings) -> Result<Self, StartError> {
-        let (sender, notices) = unbounded_channel();
-        let notify = move |notice| drop(sender.send(notice));
+        let failure = Arc::new(Notify::new());
+        let failed = Arc::clone(&failure);
+        let notify = move || failed.notify_one();
         let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
             .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
         let broker = Broker::recover(limits(settings), folder.store(), recovered)?;
@@ -80,7 +81,7 @@ impl Server {
             }
             listening.push((protocol, address));
         }
-        Ok(Self { broker, folder, notices, gateway, listening })
+        Ok(Self { broker, folder, failure, gateway, listening })
     }
 
     /// The addresses in use, with the real port where the settings asked for any.
@@ -93,10 +94,8 @@ impl Server {
     }
 
     /// Returns if storage fails: after a failed sync, only a restart can tell what is stored.
-    pub(crate) async fn run(&mut self) {
-        while let Some(Notice::DiskShort(is_short)) = self.notices.recv().await {
-            self.broker.set_disk_short(is_short);
-        }
+    pub(crate) async fn failed(&self) {
+        self.failure.notified().await;
     }
 
     pub(crate) async fn stop(self) -> Result<(), StoreError> {
@@ -121,12 +120,7 @@ fn limits(settings: &Settings) -> Limits {
     let usual = Limits::default();
     let memory_bytes_max =
         budget.and_then(|it| it.try_into().ok()).unwrap_or(usual.memory_bytes_max);
-    Limits {
-        message_bytes_max: settings.max_message_size,
-        // A transaction that filled the budget would be held before it could be committed.
-        transaction_bytes_max: usual.transaction_bytes_max.min(memory_bytes_max / 2),
-        memory_bytes_max,
-    }
+    Limits { message_bytes_max: settings.max_message_size, memory_bytes_max, ..usual }
 }
 
 /// Adds to what is stored. Taking a vhost or a user out of the settings does not delete it.
@@ -143,7 +137,9 @@ fn apply_settings(broker: &Broker, settings: &Settings) -> Result<(), Error> {
                 broker.apply(Change::RemoveUser(GUEST.into()))?;
             }
         }
-        None if broker.user_names().is_empty() => broker.apply(Change::PutUser(User::guest()))?,
+        None if broker.user_names().is_empty() => {
+            _ = broker.apply(Change::PutUser(User::guest()))?
+        }
         None => {}
     }
     Ok(())

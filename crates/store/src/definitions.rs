@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use warren_core::Definition;
 use warren_core::storage::Edit;
 
-use crate::disk::{Access, File};
+use crate::disk::{Access, Disk, File};
 use crate::error::{Damage, Error, Result};
 use crate::room::Room;
 
@@ -24,8 +24,9 @@ const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("definitions");
 const COUNTERS: TableDefinition<(), (u64, u64)> = TableDefinition::new("counters");
 /// Starts each row, so that rows can be found in a file that redb cannot open.
 const ROW_MARK: &[u8; 4] = b"Wdef";
-/// The rows are read once, at the start.
+/// Rows are never read back while the broker runs.
 const CACHE_BYTES: usize = 512 << 10;
+const COPY_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Row {
@@ -39,6 +40,18 @@ pub(crate) struct Contents {
     /// Each comes after those that it refers to.
     pub(crate) definitions: Vec<Definition>,
     pub(crate) last_queue_id: u64,
+    /// Counts the edits.
+    pub(crate) revision: u64,
+}
+
+impl Contents {
+    /// redb cannot tell if it was replaced by an older copy, or fell back to an older commit.
+    pub(crate) fn no_older_than(self, logged: u64) -> Result<Self> {
+        if self.revision >= logged {
+            return Ok(self);
+        }
+        Err(damaged(format!("it has revision {}, and the log knows of {logged}", self.revision)))
+    }
 }
 
 pub(crate) struct Definitions(Database);
@@ -49,67 +62,79 @@ impl Definitions {
         let file = room.disk().open(name, Access::Create)?;
         let database = Self(open(Backend { file, room: Arc::clone(room) }).map_err(explain)?);
         let edits = contents.definitions.into_iter().map(Edit::Put).collect();
-        database.write(edits, contents.last_queue_id).map_err(explain)
+        database
+            .write(edits, (contents.revision, contents.last_queue_id))
+            .map(drop)
+            .map_err(explain)
     }
 
-    pub(crate) fn open(room: &Arc<Room>) -> Result<(Self, Contents)> {
+    /// Writes to the file, so [`Self::inspect`] comes first.
+    pub(crate) fn open(room: &Arc<Room>) -> Result<Self> {
         let file = room.disk().require(DEFINITIONS_FILE, Access::Write)?;
-        if file.len()? == 0 {
-            return Err(Damage::at(DEFINITIONS_FILE, 0).into());
-        }
         // A process that was killed may have left a commit that is visible, but not yet safe.
         file.sync()?;
-        let database = open(Backend { file, room: Arc::clone(room) }).map_err(explain)?;
-        let contents = read(&database).map_err(explain)?;
-        Ok((Self(database), contents))
+        Ok(Self(open(Backend { file, room: Arc::clone(room) }).map_err(explain)?))
     }
 
-    /// Reads a copy, since opening a database writes to it.
-    pub(crate) fn inspect(bytes: &[u8]) -> Result<Contents> {
-        let copy = InMemoryBackend::new();
-        let copied = copy.set_len(bytes.len() as u64).and_then(|()| copy.write(0, bytes));
-        copied.map_err(|error| io::Error::other(error.to_string()))?;
+    /// Reads a copy, since opening a damaged database could overwrite what a repair needs.
+    pub(crate) fn inspect(disk: &dyn Disk) -> Result<Contents> {
+        let (file, copy) = (disk.require(DEFINITIONS_FILE, Access::Read)?, InMemoryBackend::new());
+        let (len, mut buffer) = (file.len()?, vec![0; COPY_BYTES]);
+        copy.set_len(len).map_err(damaged)?;
+        for offset in (0..len).step_by(COPY_BYTES) {
+            let piece = &mut buffer[..COPY_BYTES.min((len - offset) as usize)];
+            file.read_at(piece, offset)?;
+            copy.write(offset, piece).map_err(damaged)?;
+        }
         open(copy).and_then(|database| read(&database)).map_err(damaged)
     }
 
     /// The newest whole copy of each row. Rows that were deleted a short while ago may be among
     /// them, and a row may refer to one that is not.
     pub(crate) fn salvage(bytes: &[u8]) -> Vec<Definition> {
-        let starts = memchr::memmem::find_iter(bytes, ROW_MARK);
-        let mut rows: Vec<_> = starts.filter_map(|start| decode(&bytes[start..])).collect();
+        let (mut rows, mut rest) = (vec![], bytes);
+        while let Some(start) = memchr::memmem::find(rest, ROW_MARK) {
+            // A whole row is passed over, since a client's argument in it may look like one.
+            let (row, after) = decode(&rest[start..]).unzip();
+            rows.extend(row);
+            rest = after.unwrap_or(&rest[start + 1..]);
+        }
         rows.sort_by_key(|row| row.revision);
         let by_key = rows.into_iter().map(|row| (key(&row.definition), row.definition));
         by_key.collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
-    pub(crate) fn commit(&self, edits: Vec<Edit>) -> Result<()> {
-        self.write(edits, 0).map_err(explain)
+    /// Returns the new revision.
+    pub(crate) fn commit(&self, edits: Vec<Edit>) -> Result<u64> {
+        self.write(edits, (0, 0)).map_err(explain)
     }
 
-    fn write(&self, edits: Vec<Edit>, queue_id_min: u64) -> Result<(), redb::Error> {
+    fn write(&self, edits: Vec<Edit>, first_counters: (u64, u64)) -> Result<u64, redb::Error> {
         let mut transaction = self.0.begin_write()?;
         // With one phase, redb would take damage to the last commit for a crash, and undo it.
         transaction.set_two_phase_commit(true);
-        {
+        let revision = {
             let (mut rows, mut counters) =
                 (transaction.open_table(ROWS)?, transaction.open_table(COUNTERS)?);
-            let (mut revision, last_queue_id) = counters.get(())?.map_or((0, 0), |it| it.value());
-            let mut last_queue_id = last_queue_id.max(queue_id_min);
+            let (mut revision, mut last_queue_id) =
+                counters.get(())?.map_or(first_counters, |it| it.value());
             for edit in edits {
+                revision += 1;
                 match edit {
                     Edit::Put(definition) => {
                         if let Definition::Queue { spec, .. } = &definition {
                             last_queue_id = last_queue_id.max(spec.id.0);
                         }
-                        revision += 1;
                         rows.insert(&*key(&definition), &*encode(&Row { revision, definition }))?;
                     }
                     Edit::Delete(definition) => drop(rows.remove(&*key(&definition))?),
                 }
             }
             counters.insert((), (revision, last_queue_id))?;
-        }
-        Ok(transaction.commit()?)
+            revision
+        };
+        transaction.commit()?;
+        Ok(revision)
     }
 }
 
@@ -121,26 +146,21 @@ fn open(backend: impl StorageBackend) -> Result<Database, redb::Error> {
 
 fn read(database: &Database) -> Result<Contents, redb::Error> {
     let transaction = database.begin_read()?;
-    let last_queue_id = transaction.open_table(COUNTERS)?.get(())?.map_or(0, |it| it.value().1);
+    let (revision, last_queue_id) =
+        transaction.open_table(COUNTERS)?.get(())?.map_or((0, 0), |it| it.value());
     let mut definitions = vec![];
     for entry in transaction.open_table(ROWS)?.iter()? {
         let unreadable = || redb::Error::Corrupted("a row cannot be read".into());
-        definitions.push(decode(entry?.1.value()).ok_or_else(unreadable)?.definition);
+        definitions.push(decode(entry?.1.value()).ok_or_else(unreadable)?.0.definition);
     }
-    Ok(Contents { definitions, last_queue_id })
+    Ok(Contents { definitions, last_queue_id, revision })
 }
 
 fn explain(error: redb::Error) -> Error {
-    use io::ErrorKind::{InvalidData, UnexpectedEof};
-    match error {
-        redb::Error::Io(error) if !matches!(error.kind(), InvalidData | UnexpectedEof) => {
-            error.into()
-        }
-        other => damaged(other),
-    }
+    if let redb::Error::Io(error) = error { error.into() } else { damaged(error) }
 }
 
-fn damaged(cause: redb::Error) -> Error {
+fn damaged(cause: impl ToString) -> Error {
     Damage::Within { file: DEFINITIONS_FILE.into(), cause: cause.to_string() }.into()
 }
 
@@ -162,11 +182,13 @@ fn encode(row: &Row) -> Vec<u8> {
     [&ROW_MARK[..], &len, &checksum, &body].concat()
 }
 
-fn decode(bytes: &[u8]) -> Option<Row> {
+/// Also returns what follows the row.
+fn decode(bytes: &[u8]) -> Option<(Row, &[u8])> {
     let (len, rest) = bytes.strip_prefix(ROW_MARK)?.split_first_chunk()?;
     let (checksum, rest) = rest.split_first_chunk()?;
-    let body = rest.get(..u32::from_le_bytes(*len) as usize)?;
-    (crc32c(body).to_le_bytes() == *checksum).then(|| rmp_serde::from_slice(body).ok())?
+    let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+    let row = (crc32c(body).to_le_bytes() == *checksum).then(|| rmp_serde::from_slice(body))?;
+    Some((row.ok()?, rest))
 }
 
 /// redb takes no more work after an error, so a full disk is waited out below it.

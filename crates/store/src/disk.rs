@@ -9,6 +9,8 @@ use rustix::io::Errno;
 
 use crate::error::{Damage, Error, Result};
 
+const SECTOR_BYTES: usize = 512;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Access {
     Read,
@@ -74,6 +76,7 @@ pub(crate) struct Folder(OpenFile);
 struct OpenFile {
     file: fs::File,
     path: PathBuf,
+    has_zeros_for_bad_sectors: bool,
 }
 
 impl Folder {
@@ -91,10 +94,17 @@ impl Folder {
     pub(crate) fn lock(path: &Path) -> Result<Self> {
         let file = fs::File::open(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Self(OpenFile { file, path: path.into() })),
+            Ok(()) => {
+                Ok(Self(OpenFile { file, path: path.into(), has_zeros_for_bad_sectors: false }))
+            }
             Err(TryLockError::WouldBlock) => Err(Error::Locked),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
+    }
+
+    /// Makes what the disk cannot read look like any other damage.
+    pub(crate) fn with_zeros_for_bad_sectors(self) -> Self {
+        Self(OpenFile { has_zeros_for_bad_sectors: true, ..self.0 })
     }
 }
 
@@ -104,7 +114,7 @@ impl Disk for Folder {
         let mut options = OpenOptions::new();
         options.read(true).write(access != Access::Read).create(is_new).truncate(is_new);
         let file = options.mode(0o600).open(&path).map_err(failed("open", &path))?;
-        Ok(Box::new(OpenFile { file, path }))
+        Ok(Box::new(OpenFile { file, path, ..self.0 }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -138,7 +148,26 @@ impl Disk for Folder {
 
 impl File for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.file.read_exact_at(buffer, offset).map_err(failed("read", &self.path))
+        match self.file.read_exact_at(buffer, offset) {
+            Err(error) if Errno::from_io_error(&error) != Some(Errno::IO) => {
+                Err(failed("read", &self.path)(error))
+            }
+            // A read changes nothing, so it can always be tried again.
+            Err(error) if !self.has_zeros_for_bad_sectors => {
+                Err(io::Error::new(ErrorKind::ResourceBusy, failed("read", &self.path)(error)))
+            }
+            Err(_) if buffer.len() > SECTOR_BYTES => {
+                let (first, second) = buffer.split_at_mut(buffer.len() / 2);
+                self.read_at(first, offset)?;
+                self.read_at(second, offset + first.len() as u64)
+            }
+            read => {
+                if read.is_err() {
+                    buffer.fill(0);
+                }
+                Ok(())
+            }
+        }
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

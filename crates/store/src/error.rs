@@ -37,7 +37,7 @@ impl Damage {
 
 impl Error {
     /// Whether trying again may work, and is safe.
-    pub(crate) fn is_passing(&self) -> bool {
+    pub(crate) fn may_pass(&self) -> bool {
         matches!(self, Self::Io(it) if is_full(it) || it.kind() == io::ErrorKind::ResourceBusy)
     }
 }

@@ -18,6 +18,8 @@ use crate::segment::{Position, Segment, SegmentName};
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 /// Segments count from 1.
 const CHECKPOINT_FILE_NUMBER: u64 = 0;
+/// Changing one member of a set takes about as long as reading this much of the log.
+const MEMBER_COST_BYTES: u64 = 16;
 
 /// Its fields are in the checkpoint by position, like those of a record.
 #[derive(Debug, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub(crate) struct Fold {
     /// All records before this are counted.
     pub(crate) position: Position,
     pub(crate) last_sequence: Sequence,
+    /// Of the definitions.
+    pub(crate) revision: u64,
     /// Those before `position` that may hold a message that is wanted, in order.
     pub(crate) segments: Vec<Segment>,
     pub(crate) queues: HashMap<QueueId, QueueFold>,
@@ -74,7 +78,7 @@ impl QueueFold {
 impl Fold {
     pub(crate) fn new() -> Self {
         let (position, queues) = (Position::start_of(1), HashMap::default());
-        Self { position, last_sequence: 0, segments: vec![], queues }
+        Self { position, last_sequence: 0, revision: 0, segments: vec![], queues }
     }
 
     pub(crate) fn read_checkpoint(disk: &dyn Disk) -> Result<Self> {
@@ -94,8 +98,8 @@ impl Fold {
         Ok(bytes.len() as u64)
     }
 
-    /// Counts the records up to `end`, which must all be whole, and returns how many bytes they
-    /// take. After an error it can be called again. `spent` gets the segments without a message.
+    /// Counts the records up to `end`, which must all be whole, and returns what that cost, in
+    /// bytes. After an error it can be called again. `spent` gets the segments without a message.
     pub(crate) fn replay(
         &mut self,
         disk: &dyn Disk,
@@ -115,7 +119,8 @@ impl Fold {
                     Some((offsets, None)) => return Err(Damage::at(name, offsets.start).into()),
                     None => return Err(Damage::at(name, records.file_len()).into()),
                 };
-                bytes += offsets.end - offsets.start;
+                bytes +=
+                    offsets.end - offsets.start + MEMBER_COST_BYTES * member_count(&head.event);
                 if head.is_followed {
                     group.push(head.event);
                 } else if let Event::Sealed(index) = head.event {
@@ -162,6 +167,7 @@ impl Fold {
                 queue.restart(self.last_sequence);
                 !queue.is_empty()
             }),
+            Event::Defined(revision) => self.revision = revision,
             Event::Synced | Event::Sealed(_) => {}
         }
     }
@@ -182,5 +188,13 @@ impl Fold {
         if queue.is_empty() {
             self.queues.remove(&id);
         }
+    }
+}
+
+fn member_count(event: &Event<'_>) -> u64 {
+    match event {
+        Event::Added { lasting, passing, .. } => lasting.len() + passing.len(),
+        Event::Removed(_, sequences) | Event::Returned(_, sequences) => sequences.len(),
+        _ => 0,
     }
 }

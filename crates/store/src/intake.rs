@@ -4,16 +4,18 @@
 use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use warren_core::storage::{Edit, Load, Receipt, Record, Sequence, Store, StoreError, Ticket};
 
 use crate::record::{self, Event};
+use crate::room::Room;
+use crate::wakers::Wakers;
 
 /// A batch of this size is written although nobody waits for it.
 const BATCH_BYTES_RIPE: usize = 512 << 10;
@@ -23,9 +25,6 @@ const BATCH_BYTES_MAX: usize = 2 << 20;
 const EDIT_BYTES: usize = 512;
 /// How long a batch that nobody waits for, such as one of acks, may gather.
 const GATHER_TIME_MAX: Duration = Duration::from_millis(25);
-
-/// By the address of their tasks, so that a task that asks again is not listed again.
-type Wakers = HashMap<usize, Waker>;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -52,6 +51,7 @@ impl Batch {
 pub(crate) struct Intake {
     state: Mutex<State>,
     has_work: Condvar,
+    room: Arc<Room>,
     /// The ticket of the last batch that is safe.
     synced: AtomicU64,
 }
@@ -73,7 +73,7 @@ struct State {
 }
 
 impl Intake {
-    pub(crate) fn new(last_sequence: Sequence, reader: Sender<Load>) -> Self {
+    pub(crate) fn new(last_sequence: Sequence, reader: Sender<Load>, room: Arc<Room>) -> Self {
         let state = State {
             open: Batch::default(),
             open_ticket: Ticket(1),
@@ -85,7 +85,7 @@ impl Intake {
             is_closing: false,
             end: None,
         };
-        Self { state: Mutex::new(state), has_work: Condvar::new(), synced: AtomicU64::new(0) }
+        Self { state: Mutex::new(state), has_work: Condvar::new(), room, synced: AtomicU64::new(0) }
     }
 
     pub(crate) fn append_event(&self, event: Event<'_>) {
@@ -106,6 +106,10 @@ impl Intake {
         !state.is_closing
     }
 
+    pub(crate) fn unwritten_bytes(&self) -> usize {
+        self.state.lock().open.weight()
+    }
+
     /// Swaps the open batch for `empty`.
     pub(crate) fn take_batch(&self, empty: Batch) -> Batch {
         let state = &mut *self.state.lock();
@@ -124,7 +128,7 @@ impl Intake {
         batch.loads.drain(..).for_each(|load| state.read(load));
         mem::swap(&mut state.writing, &mut batch.wakers);
         drop(state);
-        batch.wakers.drain().for_each(|(_, waker)| waker.wake());
+        batch.wakers.wake_all();
         batch.frames.clear();
         batch.messages.clear();
     }
@@ -139,18 +143,24 @@ impl Intake {
         let mut state = self.state.lock();
         state.end.get_or_insert(error);
         state.is_closing = true;
-        let unfinished = (mem::take(&mut state.open), mem::take(&mut state.writing));
+        let (mut open, mut writing) = (mem::take(&mut state.open), mem::take(&mut state.writing));
         state.reader = None;
         drop(state);
         self.has_work.notify_one();
-        unfinished.0.wakers.into_values().chain(unfinished.1.into_values()).for_each(Waker::wake);
+        open.wakers.wake_all();
+        writing.wake_all();
+    }
+
+    #[inline]
+    fn hand_in(&self, state: MutexGuard<'_, State>, first: Sequence) -> Receipt {
+        let (ticket, is_congested) = (state.open_ticket, state.open.weight() > BATCH_BYTES_MAX);
+        self.unlock(state);
+        Receipt { ticket, first, is_congested }
     }
 
     /// Wakes the writer if it should look at the open batch.
     #[inline]
-    fn hand_in(&self, mut state: MutexGuard<'_, State>, first: Sequence) -> Receipt {
-        let is_congested = state.open.weight() > BATCH_BYTES_MAX;
-        let receipt = Receipt { ticket: state.open_ticket, first, is_congested };
+    fn unlock(&self, mut state: MutexGuard<'_, State>) {
         let should_wake = mem::take(&mut state.is_writer_asleep) || state.open.is_urgent();
         if state.end.is_some() {
             state.open = Batch::default();
@@ -159,7 +169,6 @@ impl Intake {
         if should_wake {
             self.has_work.notify_one();
         }
-        receipt
     }
 }
 
@@ -181,6 +190,12 @@ impl Store for Intake {
     }
 
     fn append(&self, records: &[Record<'_>]) -> Receipt {
+        // Before the lock, which a large message holds for long enough for others to slip in.
+        for record in records {
+            if let Record::Added(message, _) = record {
+                self.room.take(message.footprint());
+            }
+        }
         let mut state = self.state.lock();
         let State { open: Batch { frames, messages, .. }, last_sequence, .. } = &mut *state;
         let first = *last_sequence + 1;
@@ -219,9 +234,13 @@ impl Store for Intake {
         }
         let is_open = ticket == state.open_ticket;
         let wakers = if is_open { &mut state.open.wakers } else { &mut state.writing };
-        wakers.entry(waker.data().addr()).or_insert_with(|| waker.clone());
-        self.hand_in(state, 0);
+        wakers.add(waker);
+        self.unlock(state);
         Poll::Pending
+    }
+
+    fn poll_room(&self, bytes: usize, waker: &Waker) -> Poll<()> {
+        self.room.poll(bytes, waker)
     }
 
     fn load(&self, load: Load) {
@@ -230,7 +249,7 @@ impl Store for Intake {
             state.read(load);
         } else {
             state.open.loads.push(load);
-            self.hand_in(state, 0);
+            self.unlock(state);
         }
     }
 }

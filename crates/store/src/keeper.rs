@@ -23,12 +23,12 @@ const FILE_WORTH_SHARE: u64 = 64;
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
     fold: Fold,
-    /// How much of the log the fold has and the checkpoint lacks.
+    /// What a replay would cost of the records that the fold has and the checkpoint lacks.
     unsaved_bytes: u64,
     checkpoint_bytes: u64,
-    /// Segments that the fold does not need, though the checkpoint may.
+    /// Segments that the fold does not need. The next checkpoint dooms them.
     spent: Vec<SegmentName>,
-    /// Segments that nothing needs.
+    /// Segments that the checkpoint does not need either, and that can be deleted.
     doomed: Vec<SegmentName>,
     /// How many messages of a segment were live when it was last looked at, and their bytes.
     measured: HashMap<SegmentName, (u64, u64)>,
@@ -96,7 +96,7 @@ impl Keeper {
     fn save(&mut self) -> Result<()> {
         let Shared { room, catalog, .. } = &*self.shared;
         self.checkpoint_bytes = room.draw_on_reserve(|disk| self.fold.write_checkpoint(disk))?;
-        room.expect(self.checkpoint_bytes);
+        room.plan_for_checkpoint(self.checkpoint_bytes);
         self.unsaved_bytes = 0;
         catalog.lock().replace_before(self.fold.position.number, &self.fold.segments);
         self.doomed.append(&mut self.spent);
@@ -126,11 +126,11 @@ impl Keeper {
             return Ok(false);
         }
         // Copies take space until the next checkpoint, which should not cost more than they do.
-        let mut bytes_left = Some((self.shared.segment_bytes / 2).max(self.checkpoint_bytes));
+        let (bytes_max, mut bytes) =
+            ((self.shared.segment_bytes / 2).max(self.checkpoint_bytes), 0);
         runs.retain(|run| {
-            let is_taken = bytes_left.is_some();
-            bytes_left = bytes_left.and_then(|left| left.checked_sub(run.live_bytes));
-            is_taken
+            bytes += run.live_bytes;
+            bytes - run.live_bytes <= bytes_max
         });
         // From the back, so that the places of the others hold.
         for Run { places, .. } in runs.into_iter().rev() {

@@ -21,6 +21,7 @@ mod recovery;
 mod room;
 mod segment;
 mod threads;
+mod wakers;
 mod writer;
 
 #[cfg(test)]
@@ -30,7 +31,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warren_core::Encoding;
-use warren_core::storage::StoreError;
 
 pub use self::check::{Loss, Report, check, repair};
 pub use self::error::{Damage, Error};
@@ -42,15 +42,6 @@ pub struct Options {
     /// The disk is short when less than this is free. `None` goes by the volume's size.
     pub free_bytes_min: Option<u64>,
 }
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
-    DiskShort(bool),
-    /// Nothing more will be stored.
-    Failed(StoreError),
-}
-
-type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
 
 /// What the writer, the reader and the keeper have in common.
 struct Shared {

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use foldhash::HashMap;
 use warren_core::storage::{Load, Loaded, Sequence, StoreError};
-use warren_core::{Encoding, QueueId};
+use warren_core::{Encoding, Message, QueueId};
 
 use crate::Shared;
 use crate::error::{Damage, Error, Result};
@@ -14,6 +15,8 @@ use crate::record::read_message;
 use crate::segment::{Segment, SegmentName};
 
 const INDEXES_KEPT: usize = 32;
+/// Queues that load the same message share one copy, if it is at least this large.
+const SHARED_BYTES_MIN: usize = 64 << 10;
 
 /// It keeps no file open, since that would keep the space of a deleted segment too.
 pub(crate) struct Reader {
@@ -21,22 +24,24 @@ pub(crate) struct Reader {
     encodings: Vec<&'static Encoding>,
     /// The newest last.
     indexes: VecDeque<(SegmentName, Index)>,
+    large: HashMap<Sequence, Weak<Message>>,
 }
 
 /// A load, as far as it has got.
-struct Progress<'a> {
+struct Loading<'a> {
     queue: QueueId,
     wanted: &'a [Sequence],
-    bytes_left: Option<usize>,
+    bytes: usize,
+    bytes_max: usize,
     loaded: Vec<Loaded>,
 }
 
-impl Progress<'_> {
+impl Loading<'_> {
     fn next_below(&self, end: Sequence) -> Option<Sequence> {
         self.wanted
             .get(self.loaded.len())
             .copied()
-            .filter(|&it| it < end && self.bytes_left.is_some())
+            .filter(|&it| it < end && self.bytes <= self.bytes_max)
     }
 
     fn all_below(&self, end: Sequence) -> impl Iterator<Item = Sequence> {
@@ -52,22 +57,22 @@ impl Progress<'_> {
 
 impl Reader {
     pub(crate) fn new(shared: Arc<Shared>, encodings: Vec<&'static Encoding>) -> Self {
-        Self { shared, encodings, indexes: VecDeque::new() }
+        Self { shared, encodings, indexes: VecDeque::new(), large: HashMap::default() }
     }
 
     /// An error means that the disk could not be asked, and not that a message is damaged.
     pub(crate) fn read(&mut self, load: &Load) -> Result<Vec<Loaded>> {
-        let (queue, wanted, bytes_left) = (load.queue, &load.sequences, Some(load.bytes_max));
-        let mut progress = Progress { queue, wanted, bytes_left, loaded: vec![] };
+        let Load { queue, sequences: ref wanted, bytes_max, .. } = *load;
+        let mut loading = Loading { queue, wanted, bytes: 0, bytes_max, loaded: vec![] };
         let shared = Arc::clone(&self.shared);
         loop {
             let catalog = shared.catalog.lock();
             let readable = catalog.last_sequence + 1;
-            let Some(next) = progress.next_below(readable) else { return Ok(progress.loaded) };
+            let Some(next) = loading.next_below(readable) else { return Ok(loading.loaded) };
             let (end, read) = match catalog.segment_from(next).cloned() {
                 Some(segment) => {
                     drop(catalog);
-                    let read = self.read_sealed(&segment, &mut progress);
+                    let read = self.read_sealed(&segment, &mut loading);
                     // The keeper may have rewritten it meanwhile.
                     if read.is_err() && shared.catalog.lock().segment_from(next) != Some(&segment) {
                         continue;
@@ -76,9 +81,9 @@ impl Reader {
                 }
                 None => {
                     let name = catalog.end.segment();
-                    let spans = catalog.open_index.spans(progress.all_below(readable));
+                    let spans = catalog.open_index.spans(loading.all_below(readable));
                     drop(catalog);
-                    let read = self.read_spans(name, spans, readable, &mut progress);
+                    let read = self.read_spans(name, spans, readable, &mut loading);
                     if read.is_err() && shared.catalog.lock().end.segment() != name {
                         continue;
                     }
@@ -86,16 +91,16 @@ impl Reader {
                 }
             };
             match read {
-                Err(Error::Damage(damage)) => progress.lose_below(end, || damage.clone()),
+                Err(Error::Damage(damage)) => loading.lose_below(end, || damage.clone()),
                 read => read?,
             }
         }
     }
 
-    fn read_sealed(&mut self, segment: &Segment, progress: &mut Progress<'_>) -> Result<()> {
+    fn read_sealed(&mut self, segment: &Segment, loading: &mut Loading<'_>) -> Result<()> {
         let end = segment.sequences.end;
-        let spans = self.index_of(segment)?.spans(progress.all_below(end));
-        self.read_spans(segment.name, spans, end, progress)
+        let spans = self.index_of(segment)?.spans(loading.all_below(end));
+        self.read_spans(segment.name, spans, end, loading)
     }
 
     fn index_of(&mut self, segment: &Segment) -> Result<&Index> {
@@ -115,19 +120,33 @@ impl Reader {
         Ok(&self.indexes.push_back_mut((segment.name, index)).1)
     }
 
+    fn share(&mut self, sequence: Sequence, message: Arc<Message>) -> Arc<Message> {
+        if message.body.len() < SHARED_BYTES_MIN {
+            return message;
+        }
+        if self.large.len() == self.large.capacity() {
+            self.large.retain(|_, message| message.strong_count() > 0);
+        }
+        let known = self.large.entry(sequence).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            *known = Arc::downgrade(&message);
+            message
+        })
+    }
+
     /// Loads or loses the wanted messages below `end`.
     fn read_spans(
-        &self,
+        &mut self,
         name: SegmentName,
         spans: Vec<Range<u64>>,
         end: Sequence,
-        progress: &mut Progress<'_>,
+        loading: &mut Loading<'_>,
     ) -> Result<()> {
         let mut records = name.open(self.shared.room.disk())?;
         let mut damaged_at = records.file_len();
         for span in spans {
             records.seek(span);
-            while progress.next_below(end).is_some()
+            while loading.next_below(end).is_some()
                 && let Some((offsets, record)) = records.next()?
             {
                 let Some(record) = record else {
@@ -135,22 +154,20 @@ impl Reader {
                     continue;
                 };
                 let Some(sequence) = record.sequence() else { continue };
-                progress.lose_below(sequence, || Damage::at(name, damaged_at));
-                if progress.next_below(end) != Some(sequence) {
+                loading.lose_below(sequence, || Damage::at(name, damaged_at));
+                if loading.next_below(end) != Some(sequence) {
                     continue;
                 }
-                match read_message(record.rest, progress.queue, &self.encodings) {
-                    Some(content) => {
-                        let bytes = content.0.footprint();
-                        progress.bytes_left =
-                            progress.bytes_left.and_then(|it| it.checked_sub(bytes));
-                        progress.loaded.push((sequence, Ok(content)));
+                match read_message(record.rest, loading.queue, &self.encodings) {
+                    Some((message, marks)) => {
+                        loading.bytes += message.footprint();
+                        loading.loaded.push((sequence, Ok((self.share(sequence, message), marks))));
                     }
                     None => damaged_at = offsets.start,
                 }
             }
         }
-        progress.lose_below(end, || Damage::at(name, damaged_at));
+        loading.lose_below(end, || Damage::at(name, damaged_at));
         Ok(())
     }
 }

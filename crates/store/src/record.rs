@@ -41,6 +41,8 @@ pub(crate) enum Event<'a> {
     Restarted,
     /// The last record of a full segment.
     Sealed(Cow<'a, Index>),
+    /// The definitions have reached this revision, so an older database is a damaged one.
+    Defined(u64),
 }
 
 /// A queue's id and one of its identifiers. They have a fixed width, to be searched undecoded.

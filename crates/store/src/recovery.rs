@@ -10,7 +10,7 @@ use warren_core::storage::{Load, Recovered};
 use crate::catalog::Catalog;
 use crate::definitions::{Contents, DEFINITIONS_FILE, Definitions};
 use crate::disk::{Access, Disk};
-use crate::error::{Damage, Result};
+use crate::error::{Damage, Error, Result};
 use crate::fold::Fold;
 use crate::format::{self, FORMAT_FILE};
 use crate::index::Index;
@@ -21,7 +21,7 @@ use crate::record::Event;
 use crate::room::Room;
 use crate::segment::{OpenSegment, Position, SegmentName};
 use crate::writer::Writer;
-use crate::{Notify, Options, Shared};
+use crate::{Options, Shared};
 
 /// How many of the newest sealed segments a start reads through. Damage in older ones is found
 /// when they are read, so that a start takes no longer with a large backlog.
@@ -40,13 +40,12 @@ pub(crate) fn open(
     disk: Arc<dyn Disk>,
     options: Options,
     segment_bytes: u64,
-    notify: Notify,
 ) -> Result<(Parts, Recovered)> {
-    let is_new = is_new(&disk.list()?);
+    let is_new = is_new(&*disk)?;
     if !is_new {
         format::verify(&*disk)?;
     }
-    let room = Arc::new(Room::new(Arc::clone(&disk), options.free_bytes_min, notify)?);
+    let room = Arc::new(Room::new(Arc::clone(&disk), options.free_bytes_min)?);
     if is_new {
         initialise(&room)?;
     }
@@ -60,11 +59,12 @@ pub(crate) fn open(
     let unsaved_bytes = fold.replay(&*disk, end, &mut spent)?;
     verify_sealed(&*disk, &fold, &files)?;
     let open_index = verify(&*disk, end.segment(), end.offset)?;
-    let (definitions, contents) = Definitions::open(&room)?;
+    let contents = Definitions::inspect(&*disk)?.no_older_than(fold.revision)?;
+    let definitions = Definitions::open(&room)?;
     let segment = cut_torn_tail(&*disk, end)?;
 
     let (sender, loads) = mpsc::channel();
-    let intake = Arc::new(Intake::new(fold.last_sequence, sender));
+    let intake = Arc::new(Intake::new(fold.last_sequence, sender, Arc::clone(&room)));
     let recovered = restart(&mut fold, contents, &intake);
     let (sealed, last_sequence) = (fold.segments.clone(), fold.last_sequence);
     let catalog = Mutex::new(Catalog { sealed, end, open_index, last_sequence });
@@ -84,15 +84,21 @@ pub(crate) fn open(
 }
 
 /// Also true of a folder whose first start was cut short: the format is written last.
-pub(crate) fn is_new(files: &[(String, u64)]) -> bool {
+pub(crate) fn is_new(disk: &dyn Disk) -> Result<bool> {
+    let files = disk.list()?;
     let is_unused = |&(name, len): &(SegmentName, u64)| name.number == 1 && len == 0;
-    files.iter().all(|(name, _)| name != FORMAT_FILE)
-        && SegmentName::among(files).iter().all(is_unused)
+    Ok(files.iter().all(|(name, _)| name != FORMAT_FILE)
+        && SegmentName::among(&files).iter().all(is_unused)
+        && !Fold::read_checkpoint(disk).is_ok_and(|fold| fold.position > Fold::new().position))
 }
 
 fn initialise(room: &Arc<Room>) -> Result<()> {
     let (disk, mut fold) = (room.disk(), Fold::new());
-    Definitions::create(DEFINITIONS_FILE, room, Contents::default())?;
+    match Definitions::inspect(disk) {
+        Err(Error::Damage(_)) => Definitions::create(DEFINITIONS_FILE, room, Contents::default())?,
+        // A database that somebody has copied here alone is not to be overwritten.
+        whole => drop((whole?, Definitions::open(room)?)),
+    }
     OpenSegment::create(fold.position.segment(), room)?;
     fold.write_checkpoint(disk)?;
     Ok(format::write(disk)?)
@@ -177,7 +183,7 @@ fn cut_torn_tail(disk: &dyn Disk, end: Position) -> Result<OpenSegment> {
 /// Logs what a restart ends, and returns what is left. The keeper will apply these records to the
 /// fold once more, which changes nothing.
 fn restart(fold: &mut Fold, contents: Contents, intake: &Intake) -> Recovered {
-    let Contents { definitions, last_queue_id } = contents;
+    let Contents { definitions, last_queue_id, .. } = contents;
     fold.apply(Event::Restarted);
     intake.append_event(Event::Restarted);
     let queue_id = |definition: &Definition| match definition {

@@ -2,14 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::disk::{Access, Disk, File};
+use crate::disk::{Access, Disk, File, Space};
 use crate::error::{Result, is_full};
-use crate::{Notice, Notify};
+use crate::wakers::Wakers;
 
 /// Holds nothing. It is given up, bit by bit, when another program has filled the disk.
 const RESERVE_FILE: &str = "reserve";
@@ -25,36 +26,40 @@ const RETRY_TIME: Duration = Duration::from_millis(100);
 pub(crate) struct Room {
     disk: Arc<dyn Disk>,
     free_bytes_min: Option<u64>,
-    notify: Notify,
     reserve: Mutex<Box<dyn File>>,
-    reserve_bytes: AtomicU64,
-    /// Changes only while the reserve is locked.
+    /// The reserve grows to take these.
+    batch_bytes: AtomicU64,
+    checkpoint_bytes: AtomicU64,
+    /// How much more may be handed in, as the last review found, less what has been since.
+    headroom: AtomicI64,
+    /// Those who found too little. The headroom grows only under this lock.
+    waiting: Mutex<Wakers>,
     is_short: AtomicBool,
     /// Only while the store is serving. A start or a stop must not hang.
     is_patient: AtomicBool,
 }
 
 impl Room {
-    pub(crate) fn new(
-        disk: Arc<dyn Disk>,
-        free_bytes_min: Option<u64>,
-        notify: Notify,
-    ) -> io::Result<Self> {
+    pub(crate) fn new(disk: Arc<dyn Disk>, free_bytes_min: Option<u64>) -> io::Result<Self> {
         let reserve = match disk.open(RESERVE_FILE, Access::Write) {
-            Err(it) if it.kind() == io::ErrorKind::NotFound => {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 disk.open(RESERVE_FILE, Access::Create)
             }
             opened => opened,
         };
-        Ok(Self {
+        let room = Self {
             reserve: Mutex::new(reserve?),
             disk,
             free_bytes_min,
-            notify,
-            reserve_bytes: RESERVE_BYTES_MIN.into(),
+            batch_bytes: 0.into(),
+            checkpoint_bytes: 0.into(),
+            headroom: 0.into(),
+            waiting: Mutex::default(),
             is_short: false.into(),
             is_patient: false.into(),
-        })
+        };
+        room.assess(room.disk.space()?, 0);
+        Ok(room)
     }
 
     pub(crate) fn disk(&self) -> &dyn Disk {
@@ -65,9 +70,36 @@ impl Room {
         self.is_short.load(Relaxed)
     }
 
-    /// Has the reserve grow to take a write of this size, and one that waits behind it.
-    pub(crate) fn expect(&self, bytes: u64) {
-        self.reserve_bytes.fetch_max(RESERVE_BYTES_MAX.min(2 * bytes), Relaxed);
+    /// Whether this much more may be handed in. If not, wakes `waker` when there is more room.
+    #[inline]
+    pub(crate) fn poll(&self, bytes: usize, waker: &Waker) -> Poll<()> {
+        let fits = || bytes as i64 <= self.headroom.load(Relaxed);
+        if fits() {
+            return Poll::Ready(());
+        }
+        let mut waiting = self.waiting.lock();
+        if fits() {
+            return Poll::Ready(());
+        }
+        waiting.add(waker);
+        Poll::Pending
+    }
+
+    #[inline]
+    pub(crate) fn take(&self, bytes: usize) {
+        self.headroom.fetch_sub(bytes as i64, Relaxed);
+    }
+
+    pub(crate) fn plan_for_batch(&self, bytes: u64) {
+        self.batch_bytes.fetch_max(bytes, Relaxed);
+    }
+
+    pub(crate) fn forget_batches(&self) {
+        self.batch_bytes.store(0, Relaxed);
+    }
+
+    pub(crate) fn plan_for_checkpoint(&self, bytes: u64) {
+        self.checkpoint_bytes.store(bytes, Relaxed);
     }
 
     /// Repeats `work` for as long as it finds the disk full and there is reserve to give up.
@@ -82,7 +114,7 @@ impl Room {
                 done => return done,
             };
             let reserve = self.reserve.lock();
-            self.set_short(true);
+            self.set_headroom(None);
             match reserve.len()? {
                 0 => return Err(error),
                 len => reserve.set_len(len.saturating_sub(step))?,
@@ -96,7 +128,7 @@ impl Room {
         let mut has_warned = false;
         loop {
             match work() {
-                Err(error) if error.is_passing() && self.is_patient() => {
+                Err(error) if error.may_pass() && self.is_patient() => {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(%error, "storage waits until it can write");
                     }
@@ -115,34 +147,50 @@ impl Room {
         self.is_patient.load(Relaxed)
     }
 
-    /// Fills the reserve if there is room for it, and decides whether the disk is short.
-    pub(crate) fn review(&self) -> io::Result<()> {
+    /// Fills the reserve if there is room for it, and works out the headroom that is left after
+    /// the bytes that wait to be written.
+    pub(crate) fn review(&self, unwritten: impl FnOnce() -> usize) -> io::Result<()> {
         let (reserve, space) = (self.reserve.lock(), self.disk.space()?);
-        let share = space.total / VOLUME_SHARE;
-        let (len, wanted) = (reserve.len()?, self.reserve_bytes.load(Relaxed).min(share));
+        // One batch may be stuck, with another behind it.
+        let planned = 2 * (self.batch_bytes.load(Relaxed) + self.checkpoint_bytes.load(Relaxed));
+        let wanted = planned.clamp(RESERVE_BYTES_MIN, RESERVE_BYTES_MAX);
+        let (len, wanted) = (reserve.len()?, wanted.min(space.total / VOLUME_SHARE));
         let missing = wanted.saturating_sub(len);
-        let is_filled = if missing == 0 {
-            if len > wanted {
-                reserve.set_len(wanted)?;
-            }
-            true
+        if len > wanted {
+            reserve.set_len(wanted)?;
+        }
+        if missing == 0 || (space.free > missing && fill(&**reserve, len, wanted)?) {
+            self.assess(Space { free: space.free - missing, ..space }, unwritten());
         } else {
-            space.free > missing && fill(&**reserve, len, wanted)?
-        };
-        let free_min = self.free_bytes_min.unwrap_or(FREE_BYTES_MIN_MAX.min(share));
-        // A shortage ends above where it starts, so that it does not flicker.
-        let margin = if self.is_short() { free_min / 8 } else { 0 };
-        self.set_short(!is_filled || space.free < free_min.saturating_add(margin + missing));
+            self.set_headroom(None);
+        }
         Ok(())
     }
 
-    fn set_short(&self, is_short: bool) {
-        if self.is_short.swap(is_short, Relaxed) != is_short {
-            match is_short {
-                true => tracing::warn!("the disk is nearly full: holding publishers"),
-                false => tracing::info!("the disk has room again"),
-            }
-            (self.notify)(Notice::DiskShort(is_short));
+    fn assess(&self, space: Space, unwritten: usize) {
+        if space.total == 0 {
+            // The file system does not say. Writes that fail will.
+            return self.set_headroom(Some(i64::MAX));
+        }
+        let usual = FREE_BYTES_MIN_MAX.min(space.total / VOLUME_SHARE);
+        let headroom = space.free.saturating_sub(self.free_bytes_min.unwrap_or(usual));
+        // A shortage ends above where it starts, so that it does not flicker.
+        let least = if self.is_short() { usual / 8 } else { usual / 16 };
+        let left = i64::try_from(headroom).unwrap_or(i64::MAX) - unwritten as i64;
+        self.set_headroom((headroom >= least).then_some(left));
+    }
+
+    /// `None` if the disk is short.
+    fn set_headroom(&self, headroom: Option<i64>) {
+        match (self.is_short.swap(headroom.is_none(), Relaxed), headroom) {
+            (false, None) => tracing::warn!("the disk is nearly full: holding publishers"),
+            (true, Some(_)) => tracing::info!("the disk has room again"),
+            _ => {}
+        }
+        let mut waiting = self.waiting.lock();
+        let before = self.headroom.swap(headroom.unwrap_or(0), Relaxed);
+        if headroom > Some(before) {
+            waiting.wake_all();
         }
     }
 }

@@ -97,7 +97,7 @@ impl Segment {
         let mut records = self.name.open(disk)?;
         records.seek(self.seal.clone());
         match records.next()?.and_then(|(_, record)| record) {
-            Some(Record { head: Head { event: Event::Sealed(index), .. }, .. }) => {
+            Some(Found { head: Head { event: Event::Sealed(index), .. }, .. }) => {
                 Ok(index.into_owned())
             }
             _ => Err(Damage::at(self.name, self.seal.start).into()),
@@ -105,14 +105,14 @@ impl Segment {
     }
 }
 
-pub(crate) struct Record<'a> {
+pub(crate) struct Found<'a> {
     pub(crate) head: Head<'static>,
     /// What follows the head.
     pub(crate) rest: &'a [u8],
     pub(crate) whole: &'a [u8],
 }
 
-impl Record<'_> {
+impl Found<'_> {
     pub(crate) fn sequence(&self) -> Option<Sequence> {
         if let Event::Added { sequence, .. } = self.head.event { Some(sequence) } else { None }
     }
@@ -132,9 +132,8 @@ impl Records {
 
     /// The next stretch of the file, with its record unless it is damaged.
     #[inline]
-    pub(crate) fn next(&mut self) -> Result<Option<(Range<u64>, Option<Record<'_>>)>> {
-        let read =
-            |whole| record::read_head(whole).map(|(head, rest)| Record { head, rest, whole });
+    pub(crate) fn next(&mut self) -> Result<Option<(Range<u64>, Option<Found<'_>>)>> {
+        let read = |whole| record::read_head(whole).map(|(head, rest)| Found { head, rest, whole });
         Ok(self.0.next()?.map(|(offsets, body)| (offsets, body.and_then(read))))
     }
 }

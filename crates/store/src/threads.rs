@@ -17,17 +17,21 @@ use crate::keeper::Keeper;
 use crate::reader::Reader;
 use crate::recovery::{self, Parts};
 use crate::writer::Writer;
-use crate::{Notice, Notify, Options, Shared};
+use crate::{Options, Shared};
 
 /// Small enough for a volume of 300 MiB, and large enough for a terabyte of them in one folder.
 const SEGMENT_BYTES: u64 = 8 << 20;
 /// Free space is looked at this often, and after this much log.
 const REVIEW_TIME: Duration = Duration::from_millis(500);
 const REVIEW_BYTES: usize = 1 << 20;
+/// How long the reserve stays large enough for a large batch.
+const LARGE_BATCH_MEMORY_TIME: Duration = Duration::from_secs(5);
 /// The keeper rests this long between rounds, and longer for each queue that holds messages.
 const REST_TIME: Duration = Duration::from_millis(100);
 const REST_TIME_PER_QUEUE: Duration = Duration::from_micros(5);
 const READ_RETRY_TIME: Duration = Duration::from_secs(1);
+
+type OnFailure = Box<dyn Fn() + Send + Sync>;
 
 /// An open data folder, with the threads that serve it. Dropping it closes it.
 pub struct DataFolder {
@@ -38,7 +42,7 @@ pub struct DataFolder {
 
 struct Control {
     shared: Arc<Shared>,
-    notify: Notify,
+    on_failure: OnFailure,
     progress: Mutex<Progress>,
     wrote: Condvar,
     writer_ended: Condvar,
@@ -52,26 +56,26 @@ struct Progress {
 }
 
 impl DataFolder {
-    /// Creates the folder if there is none. `notify` must not block.
+    /// Creates the folder if there is none. `on_failure` is called when nothing more can be stored.
     pub fn open(
         path: &Path,
         options: Options,
-        notify: impl Fn(Notice) + Send + Sync + 'static,
+        on_failure: impl Fn() + Send + Sync + 'static,
     ) -> Result<(Self, Recovered)> {
-        Self::on(Arc::new(Folder::create(path)?), options, SEGMENT_BYTES, Arc::new(notify))
+        Self::on(Arc::new(Folder::create(path)?), options, SEGMENT_BYTES, Box::new(on_failure))
     }
 
     pub(crate) fn on(
         disk: Arc<dyn Disk>,
         options: Options,
         segment_bytes: u64,
-        notify: Notify,
+        on_failure: OnFailure,
     ) -> Result<(Self, Recovered)> {
-        let (parts, recovered) = recovery::open(disk, options, segment_bytes, Arc::clone(&notify))?;
+        let (parts, recovered) = recovery::open(disk, options, segment_bytes)?;
         let Parts { shared, writer, keeper, reader, loads } = parts;
         shared.room.set_patient(true);
         let (progress, wrote, writer_ended) = Default::default();
-        let control = Arc::new(Control { shared, notify, progress, wrote, writer_ended });
+        let control = Arc::new(Control { shared, on_failure, progress, wrote, writer_ended });
         let mut folder = Self { control, threads: vec![] };
         folder.spawn("log-writer", move |control| control.write(writer))?;
         folder.spawn("log-keeper", move |control| control.keep(keeper))?;
@@ -97,13 +101,14 @@ impl DataFolder {
     fn stop(&mut self) {
         self.give_up_waiting();
         self.control.shared.intake.start_closing();
-        for thread in self.threads.drain(..) {
-            thread.join().ok();
-            self.control.shared.intake.end(StoreError("it is closed".into()));
-            self.control.progress.lock().has_writer_ended = true;
-            self.control.wrote.notify_one();
-            self.control.writer_ended.notify_one();
-        }
+        let mut threads = self.threads.drain(..);
+        // Each thread catches its own panic, so there is nothing to learn from joining it.
+        drop(threads.next().map(JoinHandle::join));
+        self.control.shared.intake.end(StoreError("it is closed".into()));
+        self.control.progress.lock().has_writer_ended = true;
+        self.control.wrote.notify_one();
+        self.control.writer_ended.notify_one();
+        threads.for_each(|thread| drop(thread.join()));
     }
 
     fn spawn(
@@ -115,7 +120,7 @@ impl DataFolder {
         let run = move || match catch_unwind(AssertUnwindSafe(|| work(&control))) {
             Ok(Ok(())) => {}
             // What it could not write was never acknowledged.
-            Ok(Err(error)) if error.is_passing() && !control.shared.room.is_patient() => {
+            Ok(Err(error)) if error.may_pass() && !control.shared.room.is_patient() => {
                 tracing::warn!(%error, "storage stops without writing all that it was given");
                 control.shared.intake.end(StoreError(error.to_string().into()));
             }
@@ -137,6 +142,7 @@ impl Control {
     fn write(&self, mut writer: Writer) -> Result<()> {
         let Shared { intake, room, .. } = &*self.shared;
         let (mut reviewed, mut bytes_since) = (Instant::now(), REVIEW_BYTES);
+        let mut last_large = reviewed;
         loop {
             let goes_on = intake.wait_for_work(REVIEW_TIME);
             let bytes = writer.write_batch()?;
@@ -144,8 +150,13 @@ impl Control {
                 return Ok(());
             }
             bytes_since += bytes;
+            if bytes >= REVIEW_BYTES {
+                last_large = Instant::now();
+            } else if last_large.elapsed() >= LARGE_BATCH_MEMORY_TIME {
+                room.forget_batches();
+            }
             if bytes_since >= REVIEW_BYTES || reviewed.elapsed() >= REVIEW_TIME {
-                room.insist(|| Ok(room.review()?))?;
+                room.insist(|| Ok(room.review(|| intake.unwritten_bytes())?))?;
                 (reviewed, bytes_since) = (Instant::now(), 0);
             }
             if bytes > 0 || room.is_short() {
@@ -172,7 +183,7 @@ impl Control {
             }
             drop(progress);
             match keeper.tidy(&|| self.progress.lock().has_writer_ended) {
-                Err(error) if error.is_passing() => {
+                Err(error) if error.may_pass() => {
                     if !mem::replace(&mut is_held_up, true) {
                         tracing::warn!(%error, "space cannot be won back for now");
                     }
@@ -186,8 +197,8 @@ impl Control {
 
     fn fail(&self, error: StoreError) {
         self.shared.intake.end(error.clone());
-        self.progress.lock().failure.get_or_insert(error.clone());
-        (self.notify)(Notice::Failed(error));
+        self.progress.lock().failure.get_or_insert(error);
+        (self.on_failure)();
     }
 }
 

@@ -39,7 +39,8 @@ impl Writer {
         let mut batch = self.shared.intake.take_batch(mem::take(&mut self.spare));
         // First, so that the log never speaks of a queue that a crash could take back.
         if !batch.edits.is_empty() {
-            self.definitions.commit(mem::take(&mut batch.edits))?;
+            let revision = self.definitions.commit(mem::take(&mut batch.edits))?;
+            self.note(Event::Defined(revision))?;
         }
         let bytes = batch.frames.len();
         if bytes > 0 {
@@ -56,7 +57,7 @@ impl Writer {
     fn write_records(&mut self, batch: &mut Batch) -> Result<()> {
         let (room, segment) = (&self.shared.room, &mut self.segment);
         let start = segment.len;
-        room.expect(batch.frames.len() as u64);
+        room.plan_for_batch(batch.frames.len() as u64);
         room.insist(|| segment.write(&mut batch.frames, room))?;
         segment.file.sync()?;
 
@@ -67,10 +68,14 @@ impl Writer {
         }
         catalog.end.offset = segment.len;
         drop(catalog);
+        self.note(Event::Synced)
+    }
 
-        let mut mark = vec![];
-        record::push(&mut mark, false, Event::Synced);
-        room.insist(|| segment.write(&mut mark, room))
+    /// Writes a record that only helps to recognise damage, and so needs no sync of its own.
+    fn note(&mut self, event: Event<'_>) -> Result<()> {
+        let (room, mut frame) = (&self.shared.room, vec![]);
+        record::push(&mut frame, false, event);
+        room.insist(|| self.segment.write(&mut frame, room))
     }
 
     fn seal_if_full(&mut self) -> Result<()> {
@@ -83,7 +88,7 @@ impl Writer {
         // The next one comes first. If there is no descriptor or room for it, this one can go on.
         let next =
             match OpenSegment::create(SegmentName::original(self.segment.name.number + 1), room) {
-                Err(error) if error.is_passing() => return Ok(()),
+                Err(error) if error.may_pass() => return Ok(()),
                 next => next?,
             };
         room.disk().sync()?;

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Instant, sleep, timeout};
@@ -28,6 +30,8 @@ use crate::{LOGIN_BYTES_MAX, Session, WebSocketProtocol, websocket};
 const BACKLOG: u32 = 65_535;
 /// The pause after a failed accept. Out of descriptors, it would otherwise fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// Storage needs a few, to deliver from disk and to free it.
+const DESCRIPTORS_SPARED: u64 = 8;
 /// Finds dead peers among those that agreed on no heartbeat.
 const TCP_KEEPALIVE_TIME: Duration = Duration::from_secs(120);
 const SHUTDOWN_TIME_MAX: Duration = Duration::from_secs(5);
@@ -104,7 +108,7 @@ impl Gateway {
         let gateway = self.clone();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             loop {
-                match listener.accept().await {
+                match listener.accept().await.and_then(spare_last_descriptors) {
                     Ok((stream, address)) => {
                         // This fails only on a connection that has ended, which a read will show.
                         stream.set_nodelay(true).ok();
@@ -143,5 +147,16 @@ impl Gateway {
         if let Err(error) = result {
             tracing::debug!(%error, "HTTP connection closed");
         }
+    }
+}
+
+/// A new descriptor gets the lowest free number, so refusing the highest keeps those free.
+fn spare_last_descriptors(
+    accepted: (TcpStream, SocketAddr),
+) -> io::Result<(TcpStream, SocketAddr)> {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    match accepted.0.as_raw_fd() as u64 + DESCRIPTORS_SPARED < limit {
+        true => Ok(accepted),
+        false => Err(io::Error::other(format!("the limit of {limit} open files is reached"))),
     }
 }

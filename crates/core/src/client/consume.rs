@@ -11,8 +11,7 @@ use super::{Peer, State};
 use crate::limits::check_label;
 use crate::mailbox::{ConsumerKey, Letter};
 use crate::queue::{Consumer, Entry, Fetch, Queue};
-use crate::storage::Record;
-use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome, Shortage};
+use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
 
 /// How much of a client's unsettled deliveries stays in memory. The log keeps the rest.
 const UNSETTLED_BYTES_MAX: usize = 16 << 20;
@@ -117,18 +116,13 @@ impl State {
     }
 
     #[inline]
-    fn await_settlement(&mut self, key: ConsumerKey, tag: u64, mut entry: Entry) {
-        let is_over_limit = self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX;
-        if is_over_limit && entry.stored.is_none() && self.shortage != Some(Shortage::Disk) {
-            let placement = self.subscriptions[key].queue.placement(&entry.marks, false);
-            let receipt = self.journal.append(&[Record::Added(&entry.message, &[placement])]);
-            entry.stored = Some(receipt.first);
-            if receipt.is_congested {
+    fn await_settlement(&mut self, key: ConsumerKey, tag: u64, entry: Entry) {
+        let mut entry = entry.lend();
+        if self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX {
+            let receipt = self.journal.spill(&self.subscriptions[key].queue, &mut entry);
+            if let Some(receipt) = receipt.filter(|receipt| receipt.is_congested) {
                 self.deliveries_after = receipt.ticket;
             }
-        }
-        let mut entry = entry.lend();
-        if is_over_limit {
             entry.lighten();
         }
         self.settlements.unsettled_bytes += entry.footprint();
@@ -179,11 +173,12 @@ impl State {
 
     pub(super) fn close_lanes(&mut self, lanes: Vec<LaneId>) {
         let (mut consumers, mut unsettled) = (vec![], vec![]);
-        for lane in lanes.iter().filter_map(|id| self.lanes.remove(id)) {
+        for id in lanes {
+            let Some(lane) = self.lanes.remove(&id) else { continue };
             consumers.extend(lane.consumers.into_values());
             unsettled.extend(lane.unsettled.into_values());
             for transaction in lane.transactions.into_values() {
-                self.transaction_bytes -= transaction.bytes;
+                self.end_transaction(&transaction);
                 unsettled.extend(transaction.settlements.into_iter().map(|(_, it, _)| it));
             }
         }

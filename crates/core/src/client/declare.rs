@@ -170,11 +170,10 @@ impl State {
     fn change(&mut self, change: TopologyChange) -> Result<Effect, Error> {
         let vhost = self.vhost()?;
         let effect = vhost.topology.read().check(&change)?;
-        if effect != Effect::None {
-            self.broker.apply(Change::Topology { vhost: vhost.name.clone(), change })?;
-        }
+        let change = Change::Topology { vhost: vhost.name.clone(), change };
+        let is_saved = effect != Effect::None && self.broker.apply(change)?;
         // A change that has no effect may repeat one that is not stored yet.
-        if effect != Effect::Transient {
+        if is_saved || effect != Effect::Transient {
             let receipt = self.broker.last_edit();
             self.journal.promise(receipt.ticket);
             self.journal.heed_congestion(receipt);

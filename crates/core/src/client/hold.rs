@@ -1,6 +1,7 @@
 //! Holding a client's publishes back while memory or disk is short, or the store is behind.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::task::Waker;
 
 use super::{Client, Peer, State};
@@ -14,6 +15,14 @@ pub(super) struct Held<Token> {
     bytes: usize,
     /// Whether the peer was told of a shortage.
     is_announced: bool,
+    /// Whether an ack has run that came after one of the publishes.
+    is_overtaken: bool,
+}
+
+enum Obstacle {
+    Shortage(Shortage),
+    /// It ends with the next sync.
+    Congestion,
 }
 
 impl<Token> Client<Token> {
@@ -22,36 +31,42 @@ impl<Token> Client<Token> {
         self.held.as_ref().is_some_and(|held| held.is_announced)
     }
 
-    /// Sets publishes aside while they must wait, and puts them back when they need not.
+    /// Holds the client while its first command must wait, and wakes `waker` when it need not.
     pub(super) fn review_hold<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
-        let state = &mut self.state;
-        state.journal.review_congestion(waker);
-        state.shortage = state.broker.pressure().shortage();
         let first = self.held.as_ref().and_then(|held| held.publishes.front());
-        if !first.or(peer.requests().front()).is_some_and(|it| state.must_wait(it)) {
+        let first = first.or(peer.requests().front());
+        let Some(obstacle) = first.and_then(|it| self.state.obstacle(it, waker)) else {
             return self.release(peer);
-        }
-
-        let new = || Box::new(Held { publishes: VecDeque::new(), bytes: 0, is_announced: false });
-        let held = self.held.get_or_insert_with(new);
-        if let Some(shortage) = state.shortage {
-            state.broker.pressure().watch(shortage, state.id, waker);
-            if !std::mem::replace(&mut held.is_announced, true) {
-                peer.handle_event(Event::Blocked(Some(shortage)));
-            }
+        };
+        let held = self.held.get_or_insert_with(|| {
+            let publishes = VecDeque::new();
+            Box::new(Held { publishes, bytes: 0, is_announced: false, is_overtaken: false })
+        });
+        let Obstacle::Shortage(shortage) = obstacle else { return };
+        if !mem::replace(&mut held.is_announced, true) {
+            peer.handle_event(Event::Blocked(Some(shortage)));
         }
         let requests = peer.requests();
-        while held.bytes < HELD_BYTES_MAX
-            && let Some(Request { command: Command::Publish(publish), .. }) = requests.front()
+        while let Some(Request { command: Command::Publish(publish), .. }) = requests.front()
+            && held.bytes + publish.message.footprint() <= HELD_BYTES_MAX
         {
             held.bytes += publish.message.footprint();
             held.publishes.extend(requests.pop_front());
         }
     }
 
-    #[inline]
     pub(super) fn is_held_back(&self, request: &Request<Token>) -> bool {
-        if self.held.is_some() { !may_overtake(request) } else { self.state.must_wait(request) }
+        self.held.is_some() && !may_overtake(request)
+    }
+
+    /// Whether a batch can go on with this request. If not, the hold is due for a review.
+    #[inline]
+    pub(super) fn admits(&mut self, request: &Request<Token>, waker: &Waker) -> bool {
+        let Some(held) = &mut self.held else {
+            return self.state.obstacle(request, waker).is_none();
+        };
+        held.is_overtaken |= may_overtake(request);
+        may_overtake(request)
     }
 
     fn release<P: Peer<Token = Token>>(&mut self, peer: &mut P) {
@@ -64,24 +79,44 @@ impl<Token> Client<Token> {
     }
 }
 
-impl State {
-    #[inline]
-    fn must_wait<Token>(&self, request: &Request<Token>) -> bool {
-        if self.journal.is_congested() {
-            return !may_overtake(request);
-        }
-        match (self.shortage, &request.command) {
-            (Some(_), Command::Publish(_)) => true,
-            // Where memory is short, a commit is what frees it.
-            (Some(Shortage::Disk), Command::Commit(id)) => (self.lanes.get(&request.lane))
-                .and_then(|lane| lane.transactions.get(id))
-                .is_some_and(|transaction| !transaction.publishes.is_empty()),
-            _ => false,
+impl<Token> Drop for Client<Token> {
+    /// A worker may have acked a job behind its result, and then the result must not be dropped.
+    fn drop(&mut self) {
+        let overtaken = self.held.take().filter(|held| held.is_overtaken);
+        for request in overtaken.into_iter().flat_map(|held| held.publishes) {
+            if let Command::Publish(publish) = request.command
+                && !self.state.lane(request.lane).stopped
+            {
+                self.state.publish_last(request.lane, publish);
+            }
         }
     }
 }
 
+impl State {
+    #[inline]
+    fn obstacle<Token>(&mut self, request: &Request<Token>, waker: &Waker) -> Option<Obstacle> {
+        let (bytes_to_store, takes_memory) = match &request.command {
+            _ if may_overtake(request) => return None,
+            Command::Publish(publish) => (publish.message.footprint(), true),
+            Command::Commit(id) => {
+                let lane = self.lanes.get(&request.lane);
+                (lane.and_then(|it| it.transactions.get(id)).map_or(0, |it| it.bytes), false)
+            }
+            _ => (0, false),
+        };
+        if bytes_to_store > 0 && self.broker.store().poll_room(bytes_to_store, waker).is_pending() {
+            return Some(Obstacle::Shortage(Shortage::Disk));
+        }
+        if takes_memory && self.broker.pressure().poll_room(self.id, waker).is_pending() {
+            return Some(Obstacle::Shortage(Shortage::Memory));
+        }
+        self.journal.poll_caught_up(waker).is_pending().then_some(Obstacle::Congestion)
+    }
+}
+
 /// An ack that gets an answer may not, since the answer would speak for what came before it.
+#[inline]
 fn may_overtake<Token>(request: &Request<Token>) -> bool {
     match &request.command {
         Command::Settle(settle) => request.quiet && settle.transaction.is_none(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use crate::QueueId;
+use crate::queue::{Lent, Queue};
 use crate::storage::{NumberSet, Receipt, Record, Sequence, Store, StoreError, Ticket};
 
 pub(super) struct Journal {
@@ -72,6 +73,17 @@ impl Journal {
         receipt
     }
 
+    /// Logs an entry's message only so that it can leave memory, if it needs that and there is room.
+    pub(super) fn spill(&mut self, queue: &Queue, entry: &mut Lent) -> Option<Receipt> {
+        let has_room = |bytes| self.store.poll_room(bytes, Waker::noop()).is_ready();
+        let message = entry.message.as_ref();
+        let message = message.filter(|it| entry.stored.is_none() && has_room(it.footprint()))?;
+        let receipt =
+            self.append(&[Record::Added(message, &[queue.placement(&entry.marks, false)])]);
+        entry.stored = Some(receipt.first);
+        Some(receipt)
+    }
+
     /// Holds back acknowledgements until this is safe.
     #[inline]
     pub(super) fn promise(&mut self, ticket: Ticket) {
@@ -87,16 +99,10 @@ impl Journal {
         }
     }
 
+    /// Whether the congestion has ended. A store that has failed holds nobody back.
     #[inline]
-    pub(super) fn is_congested(&self) -> bool {
-        self.congested > self.known_safe
-    }
-
-    /// Wakes `waker` when the congestion ends. A store that has failed holds nobody back.
-    pub(super) fn review_congestion(&mut self, waker: &Waker) {
-        if self.poll_safe(self.congested, waker).is_ready() {
-            self.congested = Ticket::default();
-        }
+    pub(super) fn poll_caught_up(&mut self, waker: &Waker) -> Poll<()> {
+        self.poll_safe(self.congested, waker).map(drop)
     }
 
     #[inline]

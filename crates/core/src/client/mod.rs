@@ -29,8 +29,8 @@ use crate::queue::Queue;
 use crate::storage::Ticket;
 use crate::vhost::Vhost;
 use crate::{
-    Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, QueueId,
-    Request, Shortage, Verdict,
+    Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, Publish,
+    QueueId, Request, Verdict,
 };
 
 /// The work after which a client lets go of its thread and of the vhost's read lock, counted in
@@ -108,8 +108,6 @@ struct State {
     transaction_bytes: usize,
     /// For the memory that unsettled deliveries and open transactions take.
     meter: Meter,
-    /// As it was when this turn last looked.
-    shortage: Option<Shortage>,
 
     journal: Journal,
     fetch_readings: HashMap<QueueId, Arc<Reading>>,
@@ -146,7 +144,6 @@ impl<Token> Client<Token> {
             settlements: Settlements::default(),
             transaction_bytes: 0,
             meter: Meter::default(),
-            shortage: None,
             fetch_readings: HashMap::default(),
             deliveries_after: Ticket::default(),
             mailbox,
@@ -186,7 +183,7 @@ impl<Token> Client<Token> {
             if self.state.work >= WORK_PER_TURN || !self.can_run(peer) {
                 break;
             }
-            self.run(peer);
+            self.run(peer, waker);
         }
         self.state.resume_stalled();
         self.state.end_turn();
@@ -221,7 +218,7 @@ impl<Token> Client<Token> {
     }
 
     /// Runs the next command, or a whole run of pipelined ones.
-    fn run<P: Peer<Token = Token>>(&mut self, peer: &mut P) {
+    fn run<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
         let requests = peer.requests();
         let vhost = self.state.vhost.clone();
         if let Some(vhost) = vhost
@@ -231,7 +228,7 @@ impl<Token> Client<Token> {
             let mut targets = vec![];
             while self.state.work < WORK_PER_TURN
                 && let Some(request) =
-                    requests.pop_front_if(|it| is_pipelined(&it.command) && !self.is_held_back(it))
+                    requests.pop_front_if(|it| is_pipelined(&it.command) && self.admits(it, waker))
             {
                 self.run_one::<P>(request, |state, lane, command| match command {
                     Command::Publish(publish) => {
@@ -441,7 +438,10 @@ impl Drop for State {
         for queue in mem::take(&mut self.owned_queues).into_values() {
             self.remove_queue(&queue, false, false).ok();
         }
-        self.publish_will();
+        if let Some(message) = self.will.take() {
+            let will = Publish { message, mandatory: false, claimed_user: None, transaction: None };
+            self.publish_last(LaneId::default(), will);
+        }
         self.end_turn();
         // Last, so that whoever takes the name finds nothing of this client.
         if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {

@@ -101,12 +101,12 @@ impl State {
         Ok(Answer::Done)
     }
 
-    pub(super) fn publish_will(&mut self) {
-        let (Some(message), Some(vhost)) = (self.will.take(), self.vhost.clone()) else { return };
-        let publish = Publish { message, mandatory: false, claimed_user: None, transaction: None };
+    /// For a client that is ending, and can be neither held nor answered.
+    pub(super) fn publish_last(&mut self, lane: LaneId, publish: Publish) {
+        let Some(vhost) = self.vhost.clone() else { return };
         let topology = vhost.topology.read();
-        if let Err(error) = self.publish(LaneId::default(), publish, &topology, &mut vec![]) {
-            tracing::warn!(reason = ?error.to_string(), "a will could not be published");
+        if let Err(error) = self.publish(lane, publish, &topology, &mut vec![]) {
+            tracing::warn!(reason = ?error.to_string(), "a will or last message was not published");
         }
     }
 
@@ -178,6 +178,7 @@ impl State {
         if self.transaction_bytes + bytes > max {
             return Err(Error::TransactionTooLarge(max));
         }
+        self.broker.pressure().add_to_transactions(bytes)?;
         self.transaction_bytes += bytes;
         let transaction = self.lane(lane).transactions.entry(id).or_default();
         transaction.bytes += bytes;
@@ -187,8 +188,13 @@ impl State {
 
     fn take_transaction(&mut self, lane: LaneId, id: TransactionId) -> Transaction {
         let transaction = self.lane(lane).transactions.remove(&id).unwrap_or_default();
-        self.transaction_bytes -= transaction.bytes;
+        self.end_transaction(&transaction);
         transaction
+    }
+
+    pub(super) fn end_transaction(&mut self, transaction: &Transaction) {
+        self.transaction_bytes -= transaction.bytes;
+        self.broker.pressure().take_from_transactions(transaction.bytes);
     }
 }
 

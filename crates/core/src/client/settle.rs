@@ -9,6 +9,7 @@ use super::State;
 use super::journal::Journal;
 use super::lane::{Lane, Subscription, Unsettled};
 use crate::mailbox::ConsumerKey;
+use crate::queue::Lent;
 use crate::{Answer, Error, LaneId, Outcome, QueueId, Selection, Settle};
 
 /// What queues are still to be told, so that a batch of acks locks each queue once.
@@ -90,11 +91,25 @@ impl State {
         Ok(Answer::Done)
     }
 
+    /// Lets the queue keep no more of what comes back in memory than of what arrives.
+    fn spill_returning(&mut self, key: ConsumerKey) {
+        let Subscription { queue, returning, slot, .. } = &mut self.subscriptions[key];
+        // Such a queue most likely ends with the consumer.
+        if slot.is_none() && (queue.spec.auto_delete || queue.spec.owner.is_some()) {
+            return;
+        }
+        let bytes: usize = returning.iter().map(Lent::footprint).sum();
+        if bytes > 0 && bytes > self.broker.pressure().head_allowance(slot.is_some()) {
+            returning.iter_mut().for_each(|entry| _ = self.journal.spill(queue, entry));
+        }
+    }
+
     pub(super) fn flush_settlements(&mut self) {
         self.journal.flush();
         let mut touched = mem::take(&mut self.settlements.touched);
         touched.sort_unstable();
         touched.dedup();
+        touched.iter().for_each(|&(_, key)| self.spill_returning(key));
         // A queue gets back all its entries at once, or it could pass them on out of order.
         for of_one_queue in touched.chunk_by(|a, b| a.0 == b.0) {
             let queue = Arc::clone(&self.subscriptions[of_one_queue[0].1].queue);

@@ -25,6 +25,10 @@ pub trait Store: Send + Sync {
     /// Whether what got this ticket is safe. If that is not known yet, wakes `waker` when it is.
     fn poll_synced(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), StoreError>>;
 
+    /// Whether the disk has room for this many more bytes of messages. If not, wakes `waker` when
+    /// it may have.
+    fn poll_room(&self, bytes: usize, waker: &Waker) -> Poll<()>;
+
     fn load(&self, load: Load);
 }
 

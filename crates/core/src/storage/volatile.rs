@@ -59,6 +59,10 @@ impl Store for Volatile {
         Poll::Ready(Ok(()))
     }
 
+    fn poll_room(&self, _: usize, _: &Waker) -> Poll<()> {
+        Poll::Ready(())
+    }
+
     fn load(&self, load: Load) {
         let (state, mut bytes, mut loaded) = (self.0.lock(), 0, vec![]);
         for sequence in load.sequences {

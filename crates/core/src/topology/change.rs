@@ -94,31 +94,29 @@ impl Topology {
         edits: &mut Vec<Edit>,
     ) -> Result<(), Error> {
         let effect = self.check(&change)?;
-        let vhost = (effect == Effect::Lasting).then(|| self.vhost.clone());
+        let (vhost, lasts) = (self.vhost.clone(), effect == Effect::Lasting);
         match change {
             _ if effect == Effect::None => {}
             TopologyChange::AddExchange(spec) => {
-                let put = |vhost| Edit::Put(Definition::Exchange { vhost, spec: spec.clone() });
-                edits.extend(vhost.map(put));
+                let put = || Edit::Put(Definition::Exchange { vhost, spec: spec.clone() });
+                edits.extend(lasts.then(put));
                 self.exchanges.insert(spec.name.clone(), Exchange::new(spec));
             }
             TopologyChange::RemoveExchange(name) => self.remove(vec![], vec![name], edits),
             TopologyChange::AddQueue(spec) => {
-                let put = |vhost| Edit::Put(Definition::Queue { vhost, spec: spec.clone() });
-                edits.extend(vhost.map(put));
+                let put = || Edit::Put(Definition::Queue { vhost, spec: spec.clone() });
+                edits.extend(lasts.then(put));
                 let queue = Queue::new(spec, Arc::clone(&self.resources));
                 self.queues.insert(queue.spec.name.clone(), Arc::new(queue));
             }
             TopologyChange::RemoveQueue { name, .. } => {
                 self.remove(self.bindings_to(Destination::Queue(name.clone())), vec![], edits);
-                if let Some((queue, vhost)) = self.queues.remove(&name).zip(vhost) {
+                if let Some(queue) = self.queues.remove(&name).filter(|_| lasts) {
                     edits.push(Edit::Delete(Definition::Queue { vhost, spec: queue.spec.clone() }));
                 }
             }
             TopologyChange::Bind(binding, options) => {
-                if let Some(binding) =
-                    self.bind(binding, options.clone()).filter(|_| vhost.is_some())
-                {
+                if let Some(binding) = self.bind(binding, options.clone()).filter(|_| lasts) {
                     edits.push(Edit::Put(self.define(&binding, options)));
                 }
             }

@@ -125,12 +125,12 @@ fn unsettled_deliveries_past_a_limit_are_left_to_the_log_and_regain_their_places
 
 #[test]
 fn a_held_publisher_is_told_and_its_acks_and_pings_go_on() {
-    let broker = broker();
+    let (store, broker) = Gated::with_broker(Limits::default());
     let (mut client, woken) = (Tester::new(&broker), Arc::new(Flag::default()));
     client.fill("q", &["a", "b"]);
     client.ok(consumer("q", AckMode::Always, 1));
     assert_eq!(client.bodies(), ["a"]);
-    broker.set_disk_short(true);
+    store.set_full(true);
     client.ok(Command::Barrier);
     assert_eq!(client.seen.blocked, [], "it has not tried to publish");
 
@@ -144,7 +144,7 @@ fn a_held_publisher_is_told_and_its_acks_and_pings_go_on() {
     assert_eq!(client.seen.deliveries[0].body, "b");
     assert_eq!(client.seen.blocked, [Some(Shortage::Disk)]);
 
-    broker.set_disk_short(false);
+    store.set_full(false);
     assert!(woken.take());
     assert!(matches!(client.answers()[..], [_, _, Ok(Answer::Queue { messages: 2, .. })]));
     assert_eq!(client.seen.blocked, [Some(Shortage::Disk), None]);
@@ -153,33 +153,34 @@ fn a_held_publisher_is_told_and_its_acks_and_pings_go_on() {
 
 #[test]
 fn only_so_much_of_a_held_publisher_is_taken() {
-    let broker = broker();
+    let (store, broker) = Gated::with_broker(Limits::default());
     let mut client = Tester::new(&broker);
-    broker.set_disk_short(true);
+    store.set_full(true);
     for _ in 0..100 {
         client.submit(LANE, transient("q", &"m".repeat(64 << 10)));
     }
     assert!(client.answers().is_empty());
-    assert_eq!(client.seen.requests().len(), 100 - 16);
+    assert_eq!(client.seen.requests().len(), 100 - 15);
 }
 
 #[test]
-fn the_memory_budget_holds_publishers_until_consumers_have_acked() {
-    let broker = with_guest(Broker::in_memory(SMALL));
-    let [mut publisher, mut worker] = [(); 2].map(|()| Tester::new(&broker));
-    publisher.fill("q", &[]);
-    worker.ok(consumer("q", AckMode::Always, 0));
-    publisher.ok(transient("q", &"m".repeat(2 << 20)));
-    assert_eq!(worker.deliveries().len(), 1);
+fn the_memory_budget_holds_publishers_until_consumers_ack_or_leave() {
+    for end in [Command::Settle(Settle::one(1, Outcome::Accept)), Command::CloseLane] {
+        let broker = with_guest(Broker::in_memory(SMALL));
+        let [mut publisher, mut worker] = [(); 2].map(|()| Tester::new(&broker));
+        publisher.fill("q", &[]);
+        worker.ok(consumer("q", AckMode::Always, 0));
+        publisher.ok(transient("q", &"m".repeat(2 << 20)));
+        assert_eq!(worker.deliveries().len(), 1);
 
-    let woken = Arc::new(Flag::default());
-    publisher.submit(LANE, transient("q", "next"));
-    publisher.run(&woken.clone().into());
-    assert_eq!(publisher.seen.blocked, [Some(Shortage::Memory)]);
-    worker.settle(Selection::All, Outcome::Accept);
-    assert!(woken.take());
-    assert_eq!(publisher.answers().len(), 1);
-    assert_eq!(worker.bodies(), ["next"]);
+        let woken = Arc::new(Flag::default());
+        publisher.submit(LANE, transient("q", "next"));
+        publisher.run(&woken.clone().into());
+        assert_eq!(publisher.seen.blocked, [Some(Shortage::Memory)]);
+        worker.ok(end);
+        assert!(woken.take());
+        assert_eq!(publisher.answers().len(), 1);
+    }
 }
 
 #[test]
@@ -199,4 +200,54 @@ fn a_store_that_is_behind_slows_only_those_who_add_to_it() {
     assert_eq!(writer.answers().len(), 2);
     assert_eq!(writer.seen.blocked, [], "it is no shortage");
     assert_eq!(other.drain("q"), ["a", "passes", "b"]);
+}
+
+#[test]
+fn a_held_publish_that_an_ack_overtook_is_not_dropped_with_its_client() {
+    for has_acked in [true, false] {
+        let (store, broker) = Gated::with_broker(Limits::default());
+        let [mut worker, mut witness] = [(); 2].map(|()| Tester::new(&broker));
+        worker.fill("q", &["job"]);
+        worker.ok(consumer("q", AckMode::Always, 0));
+        store.set_full(true);
+        worker.submit(LANE, Command::Publish(to_queue("q", "result")));
+        if has_acked {
+            worker.tell(Command::Settle(Settle::one(1, Outcome::Accept)));
+        }
+        assert!(worker.answers().is_empty());
+        drop(worker);
+        assert_eq!(witness.drain("q"), [if has_acked { "result" } else { "job!" }]);
+    }
+}
+
+#[test]
+fn a_commit_waits_for_disk_only_if_it_publishes() {
+    let (store, broker) = Gated::with_broker(Limits::default());
+    let (mut client, transaction) = (Tester::new(&broker), Some(TransactionId(1)));
+    client.fill("q", &["job"]);
+    client.ok(consumer("q", AckMode::Always, 0));
+    client.ok(Command::Publish(Publish { transaction, ..to_queue("q", "m") }));
+    store.set_full(true);
+    let ack = Settle { transaction: Some(TransactionId(2)), ..Settle::one(1, Outcome::Accept) };
+    client.ok(Command::Settle(ack));
+    client.ok(Command::Commit(TransactionId(2)));
+    client.submit(LANE, Command::Commit(TransactionId(1)));
+    assert!(client.answers().is_empty() && client.client.is_blocked());
+    store.set_full(false);
+    assert_eq!(client.bodies(), ["job", "m"]);
+}
+
+#[test]
+fn open_transactions_cannot_fill_the_budget_together() {
+    let broker = with_guest(Broker::in_memory(SMALL));
+    let [mut first, mut second] = [(); 2].map(|()| Tester::new(&broker));
+    let publish = || {
+        let transaction = Some(TransactionId(0));
+        Command::Publish(Publish { transaction, ..to_queue("q", &"m".repeat(300 << 10)) })
+    };
+    first.ok(publish());
+    let refusal = second.refusal(publish());
+    assert_eq!(refusal, "open transactions hold more than the limit of 524288 bytes");
+    drop(first);
+    second.ok(publish());
 }

@@ -26,6 +26,7 @@ pub(crate) struct State {
     loads: Vec<Load>,
     /// Each group of records, in short.
     records: Vec<String>,
+    is_full: bool,
     /// Whether what comes now stays unsynced.
     is_held: bool,
     last: Ticket,
@@ -89,6 +90,12 @@ impl Store for Gated {
         state.failure.clone().map_or(Poll::Pending, |failure| Poll::Ready(Err(failure)))
     }
 
+    fn poll_room(&self, _: usize, waker: &Waker) -> Poll<()> {
+        let mut state = self.state();
+        state.wakers.push(waker.clone());
+        if state.is_full { Poll::Pending } else { Poll::Ready(()) }
+    }
+
     fn load(&self, load: Load) {
         let mut state = self.state();
         state.loads.push(load);
@@ -107,6 +114,12 @@ impl Gated {
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+
+    pub(crate) fn set_full(&self, is_full: bool) {
+        let mut state = self.state();
+        state.is_full = is_full;
+        state.wakers.drain(..).for_each(Waker::wake);
     }
 
     pub(crate) fn hold_syncs(&self) {

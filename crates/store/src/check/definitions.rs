@@ -47,5 +47,5 @@ pub(super) fn salvage(bytes: &[u8], fold: &Fold, report: &mut Report) -> Content
         keep(Definition::Queue { vhost: DEFAULT_VHOST.into(), spec });
     }
     let last_queue_id = fold.queues.keys().map(|id| id.0).max().unwrap_or(0);
-    Contents { definitions, last_queue_id }
+    Contents { definitions, last_queue_id, revision: fold.revision }
 }

@@ -49,8 +49,9 @@ impl Survey {
         let mut fold = checkpoint.unwrap_or_else(Fold::new);
         let (start, sealed) = (fold.position, mem::take(&mut fold.segments));
         let highest = files.last().map_or(0, |(name, _)| name.number).max(start.number);
-        let end = match find_end(disk, start, &files) {
-            Err(Error::Damage(_)) => start,
+        let unrewritten = if has_checkpoint { start } else { first_unrewritten(&files) };
+        let end = match find_end(disk, unrewritten, &files) {
+            Err(Error::Damage(_)) => unrewritten,
             end => end?,
         };
         let (lost, whole) = Default::default();
@@ -193,4 +194,11 @@ impl Survey {
         }
         Ok(disk.sync()?)
     }
+}
+
+/// Where a checkpoint's position was at the earliest, since only segments before it are rewritten.
+fn first_unrewritten(files: &[(SegmentName, u64)]) -> Position {
+    let rewritten = files.iter().rfind(|(name, _)| name.generation > 0).map_or(0, |it| it.0.number);
+    let next = files.iter().map(|(name, _)| name.number).find(|&number| number > rewritten);
+    Position::start_of(next.unwrap_or(rewritten + 1))
 }

@@ -52,13 +52,13 @@ pub enum Loss {
 
 /// Changes nothing.
 pub fn check(path: &Path) -> Result<Report> {
-    Ok(examine(&Folder::lock(path)?)?.report)
+    Ok(examine(&Folder::lock(path)?.with_zeros_for_bad_sectors())?.report)
 }
 
 /// Makes a damaged folder one that opens, with all that is whole in it. Damaged files are renamed,
 /// not deleted. It changes nothing in a folder that is whole.
 pub fn repair(path: &Path) -> Result<Report> {
-    repair_on(Arc::new(Folder::lock(path)?))
+    repair_on(Arc::new(Folder::lock(path)?.with_zeros_for_bad_sectors()))
 }
 
 pub(crate) struct Examination {
@@ -69,19 +69,18 @@ pub(crate) struct Examination {
 }
 
 pub(crate) fn examine(disk: &dyn Disk) -> Result<Examination> {
-    if recovery::is_new(&disk.list()?) {
+    if recovery::is_new(disk)? {
         return Err(Error::Empty);
     }
     let mut report = Report::default();
     report.note(format::verify(disk))?;
-    let bytes = report.note(disk.read(DEFINITIONS_FILE))?;
-    let contents = bytes.as_deref().map(|it| report.note(Definitions::inspect(it))).transpose()?;
     let survey = Survey::take(disk, &mut report)?;
-
-    let (contents, is_whole) = match contents.flatten() {
+    let contents = Definitions::inspect(disk).and_then(|it| it.no_older_than(survey.fold.revision));
+    let (contents, is_whole) = match report.note(contents)? {
         Some(contents) => (contents, true),
         None => {
-            (definitions::salvage(&bytes.unwrap_or_default(), &survey.fold, &mut report), false)
+            let bytes = read_definitions(disk)?.unwrap_or_default();
+            (definitions::salvage(&bytes, &survey.fold, &mut report), false)
         }
     };
     let held: HashMap<_, _> =
@@ -103,12 +102,12 @@ pub(crate) fn repair_on(disk: Arc<dyn Disk>) -> Result<Report> {
     if report.damage.is_empty() {
         return Ok(report);
     }
-    let room = Arc::new(Room::new(Arc::clone(&disk), None, Arc::new(drop))?);
+    let room = Arc::new(Room::new(Arc::clone(&disk), None)?);
     if let Some(contents) = salvaged {
         let draft = format!("{DEFINITIONS_FILE}.new");
         Definitions::create(&draft, &room, contents)?;
         // A copy, so that no crash leaves the folder without the rows.
-        if let Some(damaged) = Report::default().note(disk.read(DEFINITIONS_FILE))? {
+        if let Some(damaged) = read_definitions(&*disk)? {
             disk.replace(&report.set_aside(DEFINITIONS_FILE), &damaged)?;
         }
         disk.rename(&draft, DEFINITIONS_FILE)?;
@@ -116,6 +115,13 @@ pub(crate) fn repair_on(disk: Arc<dyn Disk>) -> Result<Report> {
     survey.rebuild(&room, &mut report)?;
     format::write(&*disk)?;
     Ok(report)
+}
+
+fn read_definitions(disk: &dyn Disk) -> Result<Option<Vec<u8>>> {
+    match disk.read(DEFINITIONS_FILE) {
+        Err(Error::Damage(Damage::Missing(_))) => Ok(None),
+        bytes => bytes.map(Some),
+    }
 }
 
 impl Report {

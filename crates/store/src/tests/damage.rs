@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warren_core::QueueId;
-use warren_core::storage::{NumberSet, Record};
+use warren_core::storage::{Edit, NumberSet, Record};
 
 use super::disk::SimulatedDisk;
 use super::rig::*;
@@ -31,8 +31,9 @@ fn copy(files: &Files) -> SimulatedDisk {
 }
 
 fn refusal(disk: &SimulatedDisk) -> Damage {
+    let before = disk.files();
     match Rig::open(disk) {
-        Err(Error::Damage(damage)) => damage,
+        Err(Error::Damage(damage)) if disk.files() == before => damage,
         other => panic!("{:?}", other.map(|_| "it opened")),
     }
 }
@@ -208,4 +209,38 @@ fn a_newer_format_is_refused_untouched() {
     assert!(matches!(Rig::open(&disk), Err(Error::Newer(2))));
     assert!(matches!(repair_on(Arc::new(disk.clone())), Err(Error::Newer(2))));
     assert!(disk.files() == before);
+}
+
+#[test]
+fn an_older_copy_of_the_definitions_is_damage() {
+    let (disk, mut rig) = Rig::new();
+    let older = disk.files()["definitions.redb"].clone();
+    rig.store().define(vec![Edit::Put(queue(3))]);
+    rig.fill(3, 1..=5, 100);
+    drop(rig);
+    disk.replace("definitions.redb", &older).unwrap();
+    assert!(refusal(&disk).to_string().ends_with("it has revision 2, and the log knows of 3"));
+    assert_eq!(repair(&disk).0.losses, [Loss::Definitions, Loss::Queue("recovered-3".into())]);
+    assert_eq!(Rig::open(&disk).unwrap().recovered_labels(3), all_of(1..=5));
+}
+
+#[test]
+fn without_a_checkpoint_a_log_of_only_rewritten_segments_is_salvaged() {
+    let (disk, mut rig) = Rig::new();
+    rig.fill(1, 1..=200, 500);
+    // One batch, so large that it seals its segment and leaves the open one empty.
+    rig.publish(1, 201, 20_000);
+    rig.remove(1, (1..=201).filter(|label| label % 10 != 0));
+    rig.tidy();
+    drop(rig);
+    assert!(disk.files().iter().all(|(name, bytes)| !name.ends_with("-0.log") || bytes.is_empty()));
+    disk.flip("checkpoint", 20);
+    assert_eq!(repair(&disk).1, Vec::from_iter((10..=200).step_by(10)));
+}
+
+#[test]
+fn definitions_that_were_copied_alone_start_a_new_folder() {
+    let mut files = killed();
+    files.retain(|name, _| name == "definitions.redb");
+    assert_eq!(Rig::open(&copy(&files)).unwrap().recovered.definitions, [queue(1), queue(2)]);
 }

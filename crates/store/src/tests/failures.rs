@@ -8,11 +8,11 @@ use warren_core::storage::*;
 
 use super::disk::SimulatedDisk;
 use super::rig::*;
-use crate::{DataFolder, Notice};
+use crate::DataFolder;
 
 struct Running {
     folder: DataFolder,
-    notices: mpsc::Receiver<Notice>,
+    failures: mpsc::Receiver<()>,
 }
 
 struct Unpark(std::thread::Thread);
@@ -23,13 +23,23 @@ impl Wake for Unpark {
     }
 }
 
+fn block_on<T>(poll: impl Fn(&Waker) -> Poll<T>) -> T {
+    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    loop {
+        match poll(&waker) {
+            Poll::Ready(result) => return result,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
+
 impl Running {
     fn new() -> (SimulatedDisk, Self) {
         let (disk, _) = Rig::new();
-        let (sender, notices) = mpsc::channel();
-        let notify = Arc::new(move |notice| drop(sender.send(notice)));
+        let (sender, failures) = mpsc::channel();
+        let notify = Box::new(move || _ = sender.send(()));
         let opened = DataFolder::on(Arc::new(disk.clone()), options(), SEGMENT_BYTES, notify);
-        (disk, Self { folder: opened.unwrap().0, notices })
+        (disk, Self { folder: opened.unwrap().0, failures })
     }
 
     fn publish(&self, label: u64, size: usize) -> Receipt {
@@ -38,13 +48,7 @@ impl Running {
     }
 
     fn wait(&self, receipt: Receipt) -> Result<(), StoreError> {
-        let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
-        loop {
-            match self.folder.store().poll_synced(receipt.ticket, &waker) {
-                Poll::Ready(result) => return result,
-                Poll::Pending => std::thread::park(),
-            }
-        }
+        block_on(|waker| self.folder.store().poll_synced(receipt.ticket, waker))
     }
 
     fn load(&self, sequence: Sequence) -> mpsc::Receiver<u64> {
@@ -67,7 +71,7 @@ fn a_failed_sync_is_never_followed_by_an_acknowledgement() {
         disk.state().fails_sync_of = Some(file);
         store.folder.store().define(vec![Edit::Put(queue(3))]);
         assert!(store.wait(store.publish(2, 100)).unwrap_err().0.contains("on fire"));
-        assert!(matches!(store.notices.recv(), Ok(Notice::Failed(_))));
+        store.failures.recv().unwrap();
         assert!(store.wait(store.publish(3, 100)).is_err(), "though syncs now claim to work");
         assert_eq!(store.wait(before), Ok(()));
         assert!(store.folder.close().is_err());
@@ -87,14 +91,16 @@ fn a_write_that_the_reserve_cannot_take_waits_for_space_or_for_the_end() {
         let used = disk.state().used();
         disk.state().capacity = used;
         let large = store.publish(2, 600_000);
-        assert_eq!(store.notices.recv(), Ok(Notice::DiskShort(true)));
+        while store.folder.store().poll_room(1, Waker::noop()).is_ready() {
+            std::thread::yield_now();
+        }
         assert_eq!(store.load(1).recv(), Ok(1), "consumers go on");
         assert!(store.folder.store().poll_synced(large.ticket, Waker::noop()).is_pending());
 
         if gets_space {
             disk.state().capacity = AMPLE_BYTES;
             store.wait(large).unwrap();
-            assert_eq!(store.notices.recv(), Ok(Notice::DiskShort(false)));
+            block_on(|waker| store.folder.store().poll_room(1, waker));
         }
         store.folder.close().unwrap();
         let kept = all_of(1..=if gets_space { 2 } else { 1 });
@@ -127,4 +133,20 @@ fn closing_writes_what_nobody_waited_for() {
     store.folder.close().unwrap();
     disk.cut_power(&mut fastrand::Rng::with_seed(1));
     assert_eq!(Rig::open(&disk).unwrap().recovered_labels(1), all_of([1]));
+}
+
+#[test]
+fn queues_that_load_the_same_large_message_share_it() {
+    let (_, mut rig) = Rig::new();
+    let placements = [1, 2].map(|queue| placement(queue, 1, true));
+    rig.store().append(&[Record::Added(&message(1, 100_000), &placements)]);
+    rig.write();
+    let [first, second] = [1, 2].map(|id| {
+        let (queue, loaded) = (QueueId(id), Box::new(drop));
+        let load = Load { queue, sequences: vec![1], bytes_max: 0, loaded };
+        let content = rig.parts.reader.read(&load).unwrap().remove(0).1.unwrap();
+        assert_eq!(label_of(id, &content), 1);
+        content.0
+    });
+    assert!(Arc::ptr_eq(&first, &second));
 }

@@ -1,15 +1,15 @@
 //! A store on a simulated disk, whose parts move only when a test moves them.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use warren_core::storage::*;
 use warren_core::*;
 
 use super::disk::SimulatedDisk;
+use crate::Options;
 use crate::error::Result;
 use crate::recovery::{self, Parts};
-use crate::{Notice, Options};
 
 pub(super) const SEGMENT_BYTES: u64 = 16 << 10;
 /// The reserve, and the free space to keep, are 64 KiB each.
@@ -69,16 +69,12 @@ pub(super) fn label_of(queue: u64, (found, marks): &(Arc<Message>, Marks)) -> u6
 pub(super) struct Rig {
     pub(super) parts: Parts,
     pub(super) recovered: Recovered,
-    pub(super) notices: mpsc::Receiver<Notice>,
 }
 
 impl Rig {
     pub(super) fn open(disk: &SimulatedDisk) -> Result<Self> {
-        let (sender, notices) = mpsc::channel();
-        let notify = Arc::new(move |notice| drop(sender.send(notice)));
-        let (parts, recovered) =
-            recovery::open(Arc::new(disk.clone()), options(), SEGMENT_BYTES, notify)?;
-        Ok(Self { parts, recovered, notices })
+        let (parts, recovered) = recovery::open(Arc::new(disk.clone()), options(), SEGMENT_BYTES)?;
+        Ok(Self { parts, recovered })
     }
 
     /// A new store with the queues 1 and 2.
@@ -96,6 +92,12 @@ impl Rig {
 
     pub(super) fn is_safe(&self, ticket: Ticket) -> bool {
         self.store().poll_synced(ticket, Waker::noop()) == Poll::Ready(Ok(()))
+    }
+
+    /// Looks at the disk first.
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+        self.parts.shared.room.review(|| 0).unwrap();
+        self.store().poll_room(bytes, Waker::noop()).is_ready()
     }
 
     pub(super) fn write(&mut self) {

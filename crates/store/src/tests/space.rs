@@ -1,11 +1,12 @@
 //! Space comes back, and a full disk can be emptied.
 
+use std::task::Waker;
+
 use warren_core::QueueId;
-use warren_core::storage::Record;
+use warren_core::storage::{Placement, Record};
 
 use super::disk::SimulatedDisk;
 use super::rig::*;
-use crate::Notice;
 
 /// How many segments there are, and their bytes.
 fn log_size(disk: &SimulatedDisk) -> (usize, u64) {
@@ -85,35 +86,56 @@ fn a_disk_that_fills_slowly_is_short_before_it_is_full() {
     let (disk, mut rig) = Rig::new();
     disk.state().capacity = VOLUME_BYTES;
     let mut last = 0;
-    while rig.notices.try_recv() != Ok(Notice::DiskShort(true)) {
+    while rig.has_room_for(1000) {
         last += 1;
         rig.fill(1, last..=last, 1000);
-        rig.parts.shared.room.review().unwrap();
     }
-    assert!((60 << 10..64 << 10).contains(&(VOLUME_BYTES - disk.state().used())));
+    assert!((64 << 10..70 << 10).contains(&(VOLUME_BYTES - disk.state().used())));
     rig.remove(1, 1..=last / 2);
     rig.tidy();
-    rig.parts.shared.room.review().unwrap();
-    assert_eq!(rig.notices.try_recv(), Ok(Notice::DiskShort(false)));
+    assert!(rig.has_room_for(1000));
+}
+
+#[test]
+fn what_is_handed_in_counts_against_the_room_before_it_is_written() {
+    let (disk, mut rig) = Rig::new();
+    disk.state().capacity = VOLUME_BYTES;
+    assert!(rig.has_room_for(500_000) && !rig.has_room_for(1_000_000));
+    rig.publish(1, 1, 500_000);
+    assert!(rig.store().poll_room(500_000, Waker::noop()).is_pending());
+    assert!(rig.store().poll_room(1000, Waker::noop()).is_ready());
+}
+
+#[test]
+fn a_wide_fan_out_brings_the_next_checkpoint_forward() {
+    let (disk, mut rig) = Rig::new();
+    let before = disk.files()["checkpoint"].clone();
+    let marks = warren_core::Marks::default();
+    let everywhere =
+        (1..=5000).map(|id| Placement { marks: marks.clone(), ..placement(id, 1, true) });
+    rig.store().append(&[Record::Added(&message(1, 0), &Vec::from_iter(everywhere))]);
+    rig.write();
+    assert!(log_size(&disk).1 < 300);
+    rig.tidy();
+    assert_ne!(disk.files()["checkpoint"], before);
 }
 
 #[test]
 fn the_reserve_lets_consumers_empty_a_disk_that_another_program_filled() {
     let (disk, mut rig) = Rig::new();
-    rig.parts.shared.room.review().unwrap();
+    assert!(rig.has_room_for(1));
     rig.fill(1, 1..=300, 1000);
     let used = disk.state().used();
     disk.state().capacity = used;
     rig.fill(1, 301..=310, 1000);
-    assert_eq!(rig.notices.try_recv(), Ok(Notice::DiskShort(true)));
+    assert!(rig.store().poll_room(1, Waker::noop()).is_pending(), "without a review");
     drop(rig);
 
     let mut rig = Rig::open(&disk).unwrap();
     assert_eq!(rig.recovered_labels(1), all_of(1..=310));
-    rig.parts.shared.room.review().unwrap();
+    assert!(!rig.has_room_for(1));
     rig.remove(1, (1..=310).filter(|label| label % 10 != 0));
     rig.tidy();
-    rig.parts.shared.room.review().unwrap();
-    assert_eq!(Vec::from_iter(rig.notices.try_iter()), [true, false].map(Notice::DiskShort));
+    assert!(rig.has_room_for(1));
     assert_eq!(disk.files()["reserve"].len(), 64 << 10);
 }

@@ -56,6 +56,10 @@ impl Store for BrokenLog {
         Poll::Ready(Err(StoreError("the disk has failed".into())))
     }
 
+    fn poll_room(&self, _: usize, _: &Waker) -> Poll<()> {
+        Poll::Ready(())
+    }
+
     fn load(&self, load: Load) {
         self.0.load(load);
     }
