@@ -14,12 +14,12 @@ from signal import SIGKILL, SIGTERM
 
 import pika
 
-from helpers.amqp import Amqp
+from helpers.amqp import Amqp, dead_letter_to
 from helpers.broker import Broker
 from helpers.common import eventually
 
 USER, PASSWORD = "ada", "stored secret"
-ARGUMENTS = {"x-max-length": 1000, "x-dead-letter-exchange": {"l": [b"\xff", Decimal("1.5"), None]}}
+ARGUMENTS = {"x-max-length": 1000, "x-own": {"l": [b"\xff", Decimal("1.5"), None]}}
 
 
 def store(amqp: Amqp, queue: str, *bodies: str) -> None:
@@ -111,6 +111,49 @@ def work(broker: Broker, run: str) -> None:
     ch.basic_publish("", target, b"result", pika.BasicProperties(delivery_mode=2))
     ch.tx_commit()
     publish_in_every_encoding(broker)
+    use_queue_features(amqp, run)
+
+
+def use_queue_features(amqp: Amqp, run: str) -> None:
+    ranked = amqp.queue({"x-max-priority": 5}, f"{run}-ranked")
+    for priority in (0, 5, 2):
+        amqp.publish("", ranked, b"%d" % priority, delivery_mode=2, priority=priority)
+
+    # Its dead letter waits for a queue that the test declares.
+    arguments = {"x-queue-type": "quorum", "x-dead-letter-strategy": "at-least-once"}
+    mortal = amqp.queue({**arguments, **dead_letter_to(f"{run}-grave")}, f"{run}-mortal")
+    store(amqp, mortal, "dead", "returned")
+    amqp.ch.basic_reject(amqp.get(mortal, auto_ack=False).method.delivery_tag, requeue=False)
+    amqp.ch.basic_reject(amqp.get(mortal, auto_ack=False).method.delivery_tag)
+    dead = amqp.queue(name=f"{run}-dead")
+    short = amqp.queue({"x-max-length": 0, **dead_letter_to(dead)}, f"{run}-short")
+    store(amqp, short, "overflowed")
+
+    stream = amqp.queue({"x-queue-type": "stream", "x-max-length-bytes": 2}, f"{run}-stream")
+    store(amqp, stream, "0", "1", "2", "3")
+
+    once = f"{run}-once"
+    amqp.ch.exchange_declare(once, "x-message-deduplication", durable=True)
+    amqp.queue(name=once, bind=[(once, "")])
+    keyed = amqp.queue({"x-message-deduplication": True}, f"{run}-keyed")
+    for address in [(once, ""), ("", keyed)]:
+        amqp.publish(*address, b"first", delivery_mode=2, headers={"x-deduplication-header": "k"})
+
+
+def leave_timers(amqp: Amqp) -> None:
+    """They run out soon after the broker has stopped."""
+    for name in ("released", "copied", "expired"):
+        amqp.queue(name=name)
+    amqp.ch.exchange_declare(
+        "later", "x-delayed-message", durable=True, arguments={"x-delayed-type": "direct"}
+    )
+    amqp.ch.queue_bind("released", "later", "k")
+    amqp.ch.queue_bind("copied", "later", "blind")
+    amqp.publish(
+        "later", "k", b"delayed", headers={"x-delay": 3000, "BCC": ["blind"]}, delivery_mode=2
+    )
+    brief = amqp.queue(dead_letter_to("expired"), "brief")
+    amqp.publish("", brief, b"brief", delivery_mode=2, expiration="3000")
 
 
 def leave_a_rewritten_segment(broker: Broker) -> None:
@@ -135,6 +178,7 @@ def write(target: Path) -> None:
         broker.restart(SIGKILL, f'admin_user = "{USER}"\nadmin_password = "{PASSWORD}"')
         amqp = broker.amqp("/", USER, PASSWORD)
         store(amqp, amqp.queue(name="last"), "last")
+        leave_timers(amqp)
         broker.stop(SIGKILL)
         shutil.copytree(broker.data, target, ignore=shutil.ignore_patterns("reserve"))
 

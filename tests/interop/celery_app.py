@@ -40,6 +40,7 @@ if __name__ == "__main__":
             "worker",
             "--pool=threads",
             "--concurrency=2",
+            f"--queues={name},{name}-b,{name}-c",
             f"--hostname={name}@test",
             "--loglevel=info",
         ]

@@ -339,3 +339,40 @@ def test_naming_the_default_queue_type_is_an_equivalent_declaration(amqp):
     for first, second in [(None, classic), (classic, None)]:
         queue = amqp.queue(first)
         assert amqp.ch.queue_declare(queue, durable=True, arguments=second).method.queue == queue
+
+
+def test_alternate_exchange_takes_what_nothing_matches(amqp):
+    fallback = amqp.exchange("fanout")
+    exchange = amqp.exchange("direct", arguments={"alternate-exchange": fallback})
+    matched, unmatched = amqp.queue(bind=[(exchange, "a")]), amqp.queue(bind=[(fallback, "")])
+    for key in "ab":
+        amqp.publish(exchange, key, key.encode(), mandatory=True)
+    assert (amqp.drain(matched), amqp.drain(unmatched)) == ([b"a"], [b"b"])
+
+
+def test_cc_and_bcc_add_routing_keys(amqp):
+    exchange = amqp.exchange("direct")
+    queues = [amqp.queue(bind=[(exchange, key)]) for key in ("to", "cc", "bcc")]
+    amqp.publish(exchange, "to", b"memo", headers={"CC": ["cc", "to"], "BCC": ["bcc"]})
+    for queue in queues:
+        method, props, _ = amqp.get(queue)
+        assert (method.routing_key, props.headers, amqp.drain(queue)) == (
+            "to",
+            {"CC": ["cc", "to"]},
+            [],
+        )
+
+
+def test_cc_must_be_an_array(amqp):
+    with amqp.channel_error(406) as ch:
+        ch.basic_publish("", "key", b"", pika.BasicProperties(headers={"CC": "other"}))
+
+
+@pytest.mark.warren_only
+def test_consistent_hash_keeps_each_key_on_one_queue(amqp):
+    exchange = amqp.exchange("x-consistent-hash", arguments={"hash-property": "message_id"})
+    queues = [amqp.queue(bind=[(exchange, "1")]) for _ in range(2)]
+    for count in range(200):
+        amqp.publish(exchange, str(count), b"%d" % (count % 100), message_id=str(count % 100))
+    first, second = (set(amqp.drain(queue)) for queue in queues)
+    assert first and second and len(first) + len(second) == len(first | second) == 100

@@ -31,7 +31,8 @@ def app(ports, tmp_path_factory):
         worker.wait()
         print(log.read_text())
         cleaner = Amqp(ports.amqp)
-        cleaner.queues, cleaner.exchanges = [name], [name, f"{name}.pidbox", f"reply.{name}.pidbox"]
+        cleaner.queues = [name, f"{name}-b", f"{name}-c"]
+        cleaner.exchanges = [*cleaner.queues, f"{name}.pidbox", f"reply.{name}.pidbox"]
         cleaner.close()
 
 
@@ -51,6 +52,14 @@ def test_countdown_task_waits_without_blocking_others(app):
     late, prompt = app.send_task("now", countdown=1.5), app.send_task("now")
     ran_promptly, ran_late = prompt.get(WAIT), late.get(WAIT)
     assert ran_promptly < ran_late and ran_late >= start + 1.4
+
+
+def test_countdown_tasks_far_past_the_prefetch_limit_block_no_queue(app):
+    queues = [app.main, f"{app.main}-b", f"{app.main}-c"]
+    for queue in queues * 40:
+        app.send_task("now", countdown=3600, queue=queue)
+    results = [app.send_task("add", (1, 2), queue=queue) for queue in queues]
+    assert [result.get(WAIT) for result in results] == [3, 3, 3]
 
 
 def test_remote_control(app):

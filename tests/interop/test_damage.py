@@ -127,7 +127,8 @@ def test_flipped_byte_is_refused_and_repaired(broker, how, count, size, victim):
         assert 'in queue "jobs" of vhost "/"' in said
     assert f"Set aside: {segment.name}.damaged" in said
     assert_holds_and_works(broker, (n for n in range(count) if n != victim))
-    assert changed({"it": damaged}, {"it": broker.files()[f"{segment.name}.damaged"]}) == []
+    set_aside = (broker.data / f"{segment.name}.damaged").read_bytes()
+    assert changed({"it": damaged}, {"it": set_aside}) == []
 
 
 def test_last_message_before_a_clean_stop_is_no_torn_tail(broker):

@@ -139,19 +139,25 @@ ODD_VALUES = {
 
 
 @either_stop
-def test_queues_keep_odd_arguments(broker, how):
-    def declare(name, value):
-        """Returns the broker's answer. A second declaration compares this argument."""
-        client, key = broker.raw_amqp(), b"x-dead-letter-exchange"
-        head = method_frame(spec.Queue.Declare(queue=name, durable=True))[7:-5]
-        client.wire.write(frame(METHOD, head + sized(bytes([len(key)]) + key + value)))
-        return getattr(client.expect(object), "reply_code", "ok")
+def test_queues_and_bindings_keep_odd_arguments(broker, how):
+    def call(method, value):
+        """Sends a method whose arguments are one with this value."""
+        client = broker.raw_amqp()
+        client.wire.write(frame(METHOD, method_frame(method)[7:-5] + sized(b"\3odd" + value)))
+        client.expect(spec.Queue.DeclareOk, spec.Queue.BindOk, spec.Queue.UnbindOk)
 
     for name, (value, _) in ODD_VALUES.items():
-        assert declare(name, value) == "ok", name
+        call(spec.Queue.Declare(queue=name, durable=True), value)
+        call(spec.Queue.Bind(queue=name, exchange="amq.fanout"), value)
     broker.restart(how)
-    answers = {name: (declare(name, b), declare(name, a)) for name, (a, b) in ODD_VALUES.items()}
-    assert answers == dict.fromkeys(ODD_VALUES, (406, "ok"))
+    amqp = broker.amqp()
+    # Only the very same value names the binding.
+    for name, values in ODD_VALUES.items():
+        for value in reversed(values):
+            amqp.ch.queue_purge(name)
+            call(spec.Queue.Unbind(queue=name, exchange="amq.fanout"), value)
+            amqp.publish("amq.fanout", "")
+            assert amqp.depth(name) == (value != values[0]), name
 
 
 @either_stop

@@ -4,7 +4,6 @@ capture/data_folder.py wrote the folders. They never change, and neither does wh
 """
 
 import shutil
-from decimal import Decimal
 
 import pika
 import pytest
@@ -94,7 +93,7 @@ def test_the_format_that_is_written_has_a_folder(broker):
 
 
 def test_check_finds_it_whole(stored):
-    assert stored.check()[:2] == (0, "Queues: 23\nMessages: 56\nThe folder is whole.\n")
+    assert stored.check()[:2] == (0, "Queues: 41\nMessages: 78\nThe folder is whole.\n")
 
 
 def test_users_and_vhosts(reopened):
@@ -115,8 +114,7 @@ def test_exchanges_queues_and_bindings(reopened):
     assert [amqp.exists(f"{run}-deleted") for run in ("stopped", "killed")] == [False, False]
 
     # A declaration that differs from the stored one is refused.
-    odd = {"l": [b"\xff", Decimal("1.5"), None]}
-    amqp.queue({"x-max-length": 1000, "x-dead-letter-exchange": odd}, "bound")
+    amqp.queue({"x-max-length": 1000}, "bound")
     assert amqp.exists("auto-delete")
     amqp.ch.queue_declare("auto-delete", durable=True, auto_delete=True)
     arguments = {"alternate-exchange": "spare"}
@@ -143,3 +141,26 @@ def test_properties_from_every_protocol(reopened):
             )
             seen = {name: value for name, value in vars(got.props).items() if value}
             assert seen == {"delivery_mode": 2, **properties}
+
+
+@pytest.mark.parametrize("run", ["stopped", "killed"])
+def test_queue_features(reopened, run):
+    amqp = reopened.amqp("/", *LOGIN)
+    assert amqp.drain(f"{run}-ranked") == [b"5", b"2", b"0"]
+    returned = amqp.get(f"{run}-mortal")
+    assert (returned.body, returned.props.headers) == (b"returned", {"x-delivery-count": 1})
+    amqp.queue(name=f"{run}-grave")
+    for queue, body, reason in [("grave", b"dead", "rejected"), ("dead", b"overflowed", "maxlen")]:
+        got = amqp.get(f"{run}-{queue}")
+        assert (got.body, got.props.headers["x-death"][0]["reason"]) == (body, reason)
+    first = amqp.consume(f"{run}-stream", arguments={"x-stream-offset": "first"}).next()
+    assert (first.body, first.props.headers) == (b"2", {"x-stream-offset": 2})
+    for address in [(f"{run}-once", ""), ("", f"{run}-keyed")]:
+        amqp.publish(*address, b"repeat", headers={"x-deduplication-header": "k"})
+    assert amqp.drain(f"{run}-once") == amqp.drain(f"{run}-keyed") == [b"first"]
+
+
+def test_timers(reopened):
+    amqp = reopened.amqp("/", *LOGIN)
+    got = [amqp.get(queue).body for queue in ("released", "copied", "expired")]
+    assert got == [b"delayed", b"delayed", b"brief"]

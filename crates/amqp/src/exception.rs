@@ -62,6 +62,7 @@ impl From<Error> for Box<Exception> {
             (_, ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::TooLarge) => {
                 PRECONDITION_FAILED
             }
+            (_, ErrorKind::Unsupported) => NOT_IMPLEMENTED,
             (_, ErrorKind::Internal) => INTERNAL_ERROR,
         };
         code.because(error)

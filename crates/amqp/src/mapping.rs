@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use warren_core::{Encoding, Message, Name, Properties, Separator, Value, text_or_base64};
+use warren_core::{
+    Encoding, Message, Name, Properties, Separator, Stamp, Table, Value, text_or_base64,
+};
 
 use crate::codec::field::{SHORT_STRING_BYTES_MAX, ShortBytes};
 use crate::codec::properties::{BasicProperties, PERSISTENT, TRANSIENT};
@@ -10,6 +12,9 @@ use crate::codec::table::{FieldTable, encode_table, write_entry};
 
 pub(crate) static AMQP: Encoding = Encoding { name: "amqp-0-9-1", decode, encode };
 
+/// Further routing keys. Consumers see the first header, and not the second.
+pub(crate) const COPIES_HEADER: &str = "CC";
+pub(crate) const BLIND_COPIES_HEADER: &str = "BCC";
 /// Holds the whole of a routing key that had to be cut.
 const FULL_KEY_HEADER: &str = "x-full-routing-key";
 /// Counts the headers that did not fit the consumer's frame size.
@@ -42,6 +47,27 @@ fn decode(bytes: &[u8], _: &Message) -> Properties {
 }
 
 fn encode(message: &Message) -> Vec<u8> {
+    match (message.properties.as_arrived(), message.added_headers()) {
+        ((encoding, bytes), Some(added)) if *encoding == AMQP => amend(bytes, added, message),
+        _ => translate(message),
+    }
+}
+
+/// Changes only what the broker has, so that the rest keeps its order, types and widths.
+fn amend(bytes: &[u8], added: &Table, message: &Message) -> Vec<u8> {
+    let basic = BasicProperties::decode(bytes).unwrap_or_default();
+    // A dead letter that is given a new key loses its other ones.
+    let has_copies = message.annotations.as_ref().is_some_and(|it| !it.copies.is_empty());
+    let mut headers = basic.headers.unwrap_or_default().without(|name| {
+        (name == COPIES_HEADER.as_bytes() && !has_copies)
+            || added.iter().any(|(added, _)| added.as_bytes() == name)
+    });
+    headers.extend(encode_table(added));
+    let expiration = basic.expiration.filter(|_| message.ttl_ms.is_some());
+    BasicProperties { headers: Some(FieldTable(&headers)), expiration, ..basic }.encode()
+}
+
+fn translate(message: &Message) -> Vec<u8> {
     /// Text that is too long for its property travels as a header.
     fn short<'a>(
         text: &'a Option<Name>,
@@ -85,9 +111,22 @@ fn encode(message: &Message) -> Vec<u8> {
 /// A message's properties in at most `bytes_max`. They cannot be split over frames, and a frame
 /// that is too large costs a client its connection, so the largest headers are left out.
 #[inline]
-pub(crate) fn properties_within(message: &Message, bytes_max: usize) -> Cow<'_, [u8]> {
+pub(crate) fn properties_within(
+    message: &Message,
+    stamp: Option<Stamp>,
+    bytes_max: usize,
+) -> Cow<'_, [u8]> {
     let bytes = message.properties_in(&AMQP);
-    if bytes.len() <= bytes_max { bytes.into() } else { shed_headers(bytes, bytes_max).into() }
+    let bytes = stamp.map_or(Cow::Borrowed(bytes), |stamp| stamped(bytes, stamp).into());
+    if bytes.len() <= bytes_max { bytes } else { shed_headers(&bytes, bytes_max).into() }
+}
+
+fn stamped(bytes: &[u8], stamp: Stamp) -> Vec<u8> {
+    let (basic, (name, number)) =
+        (BasicProperties::decode(bytes).unwrap_or_default(), stamp.header());
+    let mut headers = basic.headers.unwrap_or_default().without(|it| it == name.as_bytes());
+    write_entry(name, &Value::Integer(number.cast_signed()), &mut headers);
+    BasicProperties { headers: Some(FieldTable(&headers)), ..basic }.encode()
 }
 
 #[cold]

@@ -4,14 +4,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
+use crate::clock::Clock;
 use crate::mailbox::{Letter, Mailbox, Wakeups};
 use crate::pressure::Pressure;
-use crate::queue::Resources;
+use crate::queue::{Fallout, Queue, Resources};
 use crate::storage::{Edit, Receipt, Record, Recovered, Store, Volatile};
+use crate::topology::Applied;
 use crate::vhost::Vhost;
 use crate::{
     Change, ClientId, Credentials, Definition, Error, Eviction, GUEST, Limits, Name, QueueId,
-    TopologyChange, User,
+    UnixMillis, User,
 };
 
 pub const DEFAULT_VHOST: &str = "/";
@@ -19,7 +21,7 @@ pub const DEFAULT_VHOST: &str = "/";
 /// What all clients share. A new one has the default vhost, and no user.
 pub struct Broker {
     limits: Limits,
-    resources: Arc<Resources>,
+    resources: Resources,
     vhosts: RwLock<HashMap<Name, Arc<Vhost>>>,
     users: RwLock<HashMap<Name, User>>,
     /// For the newest edit of definitions.
@@ -37,8 +39,9 @@ struct Clients {
 impl Broker {
     pub fn new(limits: Limits, store: Arc<dyn Store>) -> Arc<Self> {
         let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
-        let resources = Arc::new(Resources { store, pressure });
-        let vhost = Vhost::new(DEFAULT_VHOST.into(), Arc::clone(&resources));
+        let resources =
+            Resources { vhost: DEFAULT_VHOST.into(), store, pressure, clock: Arc::default() };
+        let vhost = Vhost::new(resources.clone());
         Arc::new(Self {
             limits,
             resources,
@@ -59,23 +62,26 @@ impl Broker {
         limits: Limits,
         store: Arc<dyn Store>,
         recovered: Recovered,
+        now: UnixMillis,
     ) -> Result<Arc<Self>, Error> {
-        let Recovered { definitions, mut tails, last_queue_id } = recovered;
+        let Recovered { definitions, mut queues, last_queue_id } = recovered;
         let broker = Self::new(limits, store);
+        broker.set_time(now);
         broker.last_id.store(last_queue_id, Ordering::Relaxed);
         for definition in definitions {
-            let backlog = match &definition {
-                Definition::Queue { vhost, spec } => {
-                    tails.remove(&spec.id).map(|tail| (vhost.clone(), spec.name.clone(), tail))
-                }
-                _ => None,
-            };
             broker.apply_then(definition.into(), drop)?;
-            if let Some((vhost, name, tail)) = backlog {
-                broker.vhost(&vhost)?.topology.read().queue(&name)?.recover(tail);
+        }
+        for vhost in broker.vhosts.read().values() {
+            for queue in vhost.topology.read().queues_and_annexes() {
+                queues.remove(&queue.spec.id).into_iter().for_each(|kept| queue.recover(kept));
             }
         }
         Ok(broker)
+    }
+
+    #[inline]
+    pub(crate) fn set_time(&self, now: UnixMillis) {
+        self.clock().set(now);
     }
 
     pub fn limits(&self) -> Limits {
@@ -85,36 +91,36 @@ impl Broker {
     /// Every change of definitions goes through here. The result depends on nothing but the
     /// change and those that were applied before it. Returns whether the store has to save it.
     pub fn apply(&self, change: Change) -> Result<bool, Error> {
-        let doomed = match &change {
-            Change::Topology { vhost, change: TopologyChange::RemoveQueue { name, id } } => {
-                let queue = self.vhost(vhost)?.topology.read().queue(name).cloned();
-                queue.ok().filter(|queue| queue.spec.id == *id)
-            }
-            _ => None,
-        };
         let mut is_saved = false;
-        self.apply_then(change, |edits| {
+        let ended = self.apply_then(change, |edits| {
             is_saved = !edits.is_empty();
             if is_saved {
                 let mut last_edit = self.last_edit.lock();
                 *last_edit = self.store().define(edits);
             }
         })?;
-        // After the edit, so that no crash leaves the queue without its messages.
-        if let Some(queue) = doomed.filter(|queue| queue.is_in_log()) {
-            self.store().append(&[Record::Dropped(queue.spec.id)]);
+        for queue in ended {
+            queue.close(false, false, &mut Fallout::default()).ok();
+            // After the edit, so that no crash leaves the queue without its messages.
+            if queue.is_in_log() {
+                self.store().append(&[Record::Dropped(queue.spec.id)]);
+            }
         }
         Ok(is_saved)
     }
 
     /// Calls `save` before anybody can see the change, so that whatever builds on the change
-    /// reaches the store after it.
-    fn apply_then(&self, change: Change, save: impl FnOnce(Vec<Edit>)) -> Result<(), Error> {
+    /// reaches the store after it. Returns the queues that it has removed.
+    fn apply_then(
+        &self,
+        change: Change,
+        save: impl FnOnce(Vec<Edit>),
+    ) -> Result<Vec<Arc<Queue>>, Error> {
         match change {
             Change::AddVhost(name) => {
                 self.vhosts.write().entry(name.clone()).or_insert_with(|| {
                     save(vec![Edit::Put(Definition::Vhost(name.clone()))]);
-                    Arc::new(Vhost::new(name, Arc::clone(&self.resources)))
+                    Arc::new(Vhost::new(Resources { vhost: name, ..self.resources.clone() }))
                 });
             }
             Change::PutUser(user) => {
@@ -127,13 +133,14 @@ impl Broker {
                 save(Vec::from_iter(users.remove(&name).map(Definition::User).map(Edit::Delete)));
             }
             Change::Topology { vhost, change } => {
-                let (vhost, mut edits) = (self.vhost(&vhost)?, vec![]);
+                let vhost = self.vhost(&vhost)?;
                 let mut topology = vhost.topology.write();
-                topology.apply(change, &mut edits)?;
+                let Applied { edits, ended } = topology.apply(change)?;
                 save(edits);
+                return Ok(ended);
             }
         }
-        Ok(())
+        Ok(vec![])
     }
 
     pub fn user_names(&self) -> Vec<Name> {
@@ -161,6 +168,11 @@ impl Broker {
     #[inline]
     pub(crate) fn pressure(&self) -> &Pressure {
         &self.resources.pressure
+    }
+
+    #[inline]
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.resources.clock
     }
 
     /// Once this is safe, so is every definition that can be seen now.

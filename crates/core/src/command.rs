@@ -162,6 +162,16 @@ pub struct Consume {
     pub prefetch: u32,
     /// Keeps all other consumers off the queue.
     pub exclusive: bool,
+    /// Whether a delivery that stays unsettled leads to [`Event::TimedOut`](crate::Event).
+    pub times_out: bool,
+    pub arguments: Table,
+}
+
+impl Consume {
+    pub fn new(queue: Name, label: Name, acks: AckMode) -> Self {
+        let arguments = Table::default();
+        Self { queue, label, acks, prefetch: 0, exclusive: false, times_out: true, arguments }
+    }
 }
 
 /// Which of a consumer's deliveries it must settle. The others are gone once they are sent.
@@ -200,13 +210,17 @@ pub enum Selection {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Accept,
-    /// Back to its old place in the queue.
+    /// Back to its old place in the queue, as a failure.
     Requeue,
+    /// The same, but it is only put off: the rest before its next delivery does not grow.
+    Release,
+    /// To the queue's dead-letter exchange, if it has one.
     Reject,
 }
 
 impl Outcome {
-    pub fn refusal(requeue: bool) -> Self {
-        if requeue { Self::Requeue } else { Self::Reject }
+    /// Or else `Reject`.
+    pub fn if_requeued(self, requeue: bool) -> Self {
+        if requeue { self } else { Self::Reject }
     }
 }

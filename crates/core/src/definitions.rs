@@ -35,6 +35,17 @@ pub enum Definition {
     Binding { vhost: Name, binding: Binding, options: BindingOptions },
 }
 
+impl Definition {
+    /// The id under which the log may have something for it.
+    pub fn queue_id(&self) -> Option<QueueId> {
+        match self {
+            Self::Queue { spec, .. } => Some(spec.id),
+            Self::Exchange { spec, .. } => Some(spec.annex),
+            _ => None,
+        }
+    }
+}
+
 impl From<Definition> for Change {
     fn from(definition: Definition) -> Self {
         let (vhost, change) = match definition {
@@ -68,7 +79,9 @@ pub enum TopologyChange {
 pub struct ClientId(pub(crate) u64);
 
 /// Tells a queue from an earlier one of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct QueueId(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,12 +108,27 @@ pub enum ExchangeKind {
     Fanout,
     Topic,
     Headers,
+    /// Gives each message to one binding, chosen by a hash. A binding's key is its weight.
+    ConsistentHash,
+    /// Keeps a message for as long as it asks, and then routes it as another kind would.
+    Delayed,
+    /// A fanout that drops repeats.
+    Deduplication,
 }
 
 impl ExchangeKind {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Direct,
+        Self::Fanout,
+        Self::Topic,
+        Self::Headers,
+        Self::ConsistentHash,
+        Self::Delayed,
+        Self::Deduplication,
+    ];
+
     pub fn from_name(name: &str) -> Option<Self> {
-        let kinds = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
-        kinds.into_iter().find(|kind| kind.name() == name)
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
     pub(crate) fn name(self) -> &'static str {
@@ -109,6 +137,9 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
+            Self::Delayed => "x-delayed-message",
+            Self::Deduplication => "x-message-deduplication",
         }
     }
 }
@@ -123,6 +154,17 @@ pub struct ExchangeSpec {
     /// Takes messages only from other exchanges.
     pub internal: bool,
     pub arguments: Table,
+    /// For the queue in which it keeps delayed messages and the keys that it has seen. A client's
+    /// declaration leaves the choice to the core.
+    pub annex: QueueId,
+}
+
+impl ExchangeSpec {
+    /// A durable one, with nothing special.
+    pub fn new(name: &str, kind: ExchangeKind) -> Self {
+        let (name, arguments, annex) = (name.into(), Table::default(), QueueId::default());
+        Self { name, kind, durable: true, auto_delete: false, internal: false, arguments, annex }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -37,6 +37,16 @@ pub enum Error {
         "inequivalent arg '{field}' for {resource}: received {received} but current is {current}"
     )]
     Inequivalent { resource: Resource, field: &'static str, received: Box<str>, current: Box<str> },
+    #[error("invalid arg '{name}' for {resource}: {problem}")]
+    InvalidArgument { resource: Resource, name: &'static str, problem: Box<str> },
+    #[error("invalid property '{property}' for {resource}")]
+    InvalidProperty { resource: Resource, property: &'static str },
+    #[error("the binding key must be an integer greater than 0, the weight, and not '{0}'")]
+    InvalidWeight(Name),
+    #[error("{operation} not supported by stream queues {resource}")]
+    NotForStreams { operation: &'static str, resource: Resource },
+    #[error("{0} is full, so nothing was committed")]
+    NoRoomForTransaction(Resource),
     #[error("{0} in use")]
     InUse(Resource),
     #[error("{0} not empty")]
@@ -73,6 +83,8 @@ pub enum ErrorKind {
     Conflict,
     Invalid,
     TooLarge,
+    /// This kind of queue cannot do that.
+    Unsupported,
     /// The broker's fault, not the client's.
     Internal,
 }
@@ -93,14 +105,19 @@ impl Error {
             Self::Inequivalent { .. }
             | Self::InUse(_)
             | Self::NotEmpty(_)
+            | Self::NoRoomForTransaction(_)
             | Self::ConsumerExists(_) => ErrorKind::Conflict,
             Self::InvalidMatch(_)
+            | Self::InvalidArgument { .. }
+            | Self::InvalidProperty { .. }
+            | Self::InvalidWeight(_)
             | Self::TooLong { .. }
             | Self::UnknownTag(_)
             | Self::WrongUserId { .. } => ErrorKind::Invalid,
             Self::MessageTooLarge { .. }
             | Self::PropertiesTooLarge { .. }
             | Self::TransactionTooLarge(_) => ErrorKind::TooLarge,
+            Self::NotForStreams { .. } => ErrorKind::Unsupported,
             Self::Store(_) => ErrorKind::Internal,
         }
     }

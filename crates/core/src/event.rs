@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use crate::{Error, LaneId, Marks, Message, Name, Shortage};
 
+/// The argument that says where a reader joins a stream, and the header that says where it is.
+pub const STREAM_OFFSET: &str = "x-stream-offset";
+
 #[derive(Debug)]
 pub enum Event<'a, Token> {
     Answer {
@@ -16,6 +19,11 @@ pub enum Event<'a, Token> {
     Cancelled {
         lane: LaneId,
         consumer: &'a str,
+    },
+    /// A delivery has gone unsettled for too long. The adapter must close the lane.
+    TimedOut {
+        lane: LaneId,
+        timeout_ms: u64,
     },
     /// The client's publishes wait for this shortage to end, or with `None`, wait no longer.
     Blocked(Option<Shortage>),
@@ -44,12 +52,12 @@ pub enum Answer {
 /// What became of a published message.
 #[derive(Debug)]
 pub enum Verdict {
-    /// It is in at least one queue, and as safe as it asked to be.
+    /// It is in at least one queue, and as safe as it asked to be; or it repeats one that was.
     Routed,
     Unroutable,
     /// It was unroutable, and mandatory.
     Returned(Arc<Message>),
-    /// The broker cannot take responsibility for it.
+    /// The broker cannot take responsibility for it: a queue is full, or storage has failed.
     Refused,
 }
 
@@ -64,14 +72,32 @@ pub struct Delivery<'a> {
     pub redelivered: bool,
     pub message: &'a Message,
     pub marks: &'a Marks,
+    pub stamp: Option<Stamp>,
+}
+
+/// What a queue says of one delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    /// How often the message was delivered and given back.
+    DeliveryCount(u32),
+    StreamOffset(u64),
+}
+
+impl Stamp {
+    /// It takes the place of the message's own header of that name.
+    pub fn header(self) -> (&'static str, u64) {
+        match self {
+            Self::DeliveryCount(count) => ("x-delivery-count", count.into()),
+            Self::StreamOffset(offset) => (STREAM_OFFSET, offset),
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct Fetched {
     pub tag: u64,
     pub redelivered: bool,
-    /// How often it was delivered and given back.
-    pub returns: u32,
+    pub stamp: Option<Stamp>,
     pub message: Arc<Message>,
     /// How many messages are left in the queue.
     pub remaining: usize,

@@ -20,6 +20,8 @@ pub struct Limits {
     pub transaction_bytes_max: usize,
     /// What messages may take in memory before publishers are held.
     pub memory_bytes_max: usize,
+    /// How long a delivery may go unsettled, unless its consumer or queue says otherwise.
+    pub consumer_timeout_ms: Option<u64>,
 }
 
 impl Default for Limits {
@@ -28,6 +30,7 @@ impl Default for Limits {
             message_bytes_max: 16 << 20,
             transaction_bytes_max: 1 << 30,
             memory_bytes_max: 4 << 30,
+            consumer_timeout_ms: Some(30 * 60 * 1000),
         }
     }
 }
@@ -43,6 +46,7 @@ impl Limits {
     #[inline]
     pub(crate) fn check_message(&self, message: &Message) -> Result<(), Error> {
         check_words("a routing key or topic", &message.subject.text)?;
+        message.copies().try_for_each(|copy| check_words("a routing key", copy))?;
         let size = message.properties.size();
         if size > PROPERTIES_BYTES_MAX {
             return Err(Error::PropertiesTooLarge { size, max: PROPERTIES_BYTES_MAX });

@@ -30,6 +30,8 @@ pub(crate) enum Letter {
     QueueDeleted(ConsumerKey),
     /// Something that the client was waiting for has ended.
     Finished,
+    /// A delivery may have gone unsettled for too long.
+    Alarm,
     Evicted(Eviction),
 }
 
@@ -124,6 +126,12 @@ impl Mailbox {
 /// after the whole batch is in their mailboxes.
 #[derive(Debug, Default)]
 pub(crate) struct Wakeups(Vec<Waker>);
+
+impl Wakeups {
+    pub(crate) fn extend(&mut self, waker: Option<Waker>) {
+        self.0.extend(waker);
+    }
+}
 
 impl Drop for Wakeups {
     fn drop(&mut self) {

@@ -1,13 +1,10 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Name, Properties, Subject};
-
-/// Milliseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct UnixMillis(pub u64);
+use crate::{Name, Properties, Subject, Table, UnixMillis};
 
 /// One published message. Every queue that it reaches shares it, behind an `Arc`.
 #[derive(Debug)]
@@ -17,21 +14,85 @@ pub struct Message {
     pub properties: MessageProperties,
     /// A copy, so that a message that lingers does not pin the buffer it was read into.
     pub body: Box<[u8]>,
-    pub persistent: bool,
     pub arrived: UnixMillis,
+    /// This and the next two repeat properties, so that a queue need not decode those.
+    pub persistent: bool,
+    pub priority: u8,
+    pub ttl_ms: Option<u64>,
+    pub annotations: Option<Box<Annotations>>,
+}
+
+/// What few messages have. It is stored by the position of its fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Annotations {
+    /// Further dotted subjects that the message is routed by.
+    pub copies: Vec<Name>,
+    /// More of those, which no consumer may learn of.
+    pub blind_copies: Vec<Name>,
+    /// The broker's own, which replace the publisher's of the same name. With these, the message's
+    /// `ttl_ms` also replaces that of its properties.
+    pub headers: Table,
 }
 
 impl Message {
+    /// A transient message, with no priority or time to live.
+    #[inline]
+    pub fn new(
+        exchange: Name,
+        subject: Subject,
+        properties: MessageProperties,
+        body: Box<[u8]>,
+        arrived: UnixMillis,
+    ) -> Self {
+        let (persistent, priority, ttl_ms, annotations) = (false, 0, None, None);
+        Self {
+            exchange,
+            subject,
+            properties,
+            body,
+            arrived,
+            persistent,
+            priority,
+            ttl_ms,
+            annotations,
+        }
+    }
+
+    /// A copy that arrives anew, for the broker to annotate and publish.
+    pub(crate) fn reissue(&self, arrived: UnixMillis) -> Self {
+        Self {
+            exchange: self.exchange.clone(),
+            subject: self.subject.clone(),
+            properties: MessageProperties::new(self.properties.encoding, &self.properties.bytes),
+            body: self.body.clone(),
+            arrived,
+            annotations: self.annotations.clone(),
+            ..*self
+        }
+    }
+
+    /// The headers that the broker has set, if any.
+    #[inline]
+    pub fn added_headers(&self) -> Option<&Table> {
+        self.annotations.as_ref().map(|it| &it.headers).filter(|headers| !headers.is_empty())
+    }
+
+    /// The subjects that it is routed by besides its own.
+    #[inline]
+    pub(crate) fn copies(&self) -> impl Iterator<Item = &Name> {
+        self.annotations.iter().flat_map(|it| it.copies.iter().chain(&it.blind_copies))
+    }
+
     /// The properties in their neutral form, decoded on first use.
     pub fn neutral_properties(&self) -> &Properties {
         &self.translations().neutral
     }
 
-    /// The properties in an encoding: the bytes that arrived if it is the publisher's, and
+    /// The properties in an encoding: the bytes that arrived if they can be used as they are, and
     /// otherwise a translation that is made once, however many consumers ask for it.
     #[inline]
     pub fn properties_in(&self, encoding: &'static Encoding) -> &[u8] {
-        if self.properties.encoding == encoding {
+        if self.properties.encoding == encoding && self.added_headers().is_none() {
             return &self.properties.bytes;
         }
         let mut next = &self.translations().first;
@@ -57,14 +118,29 @@ impl Message {
     #[inline]
     pub(crate) fn size(&self) -> usize {
         const OVERHEAD: usize = 64;
-        OVERHEAD + self.subject.text.len() + self.properties.size() + self.body.len()
+        let annotations = self.annotations.as_ref().map_or(0, |it| it.size());
+        OVERHEAD + self.subject.text.len() + self.properties.size() + self.body.len() + annotations
     }
 
     fn translations(&self) -> &Translations {
         self.properties.translations.get_or_init(|| {
-            let neutral = (self.properties.encoding.decode)(&self.properties.bytes, self);
+            let mut neutral = (self.properties.encoding.decode)(&self.properties.bytes, self);
+            if let Some(added) = self.added_headers() {
+                added.iter().for_each(|(name, value)| neutral.headers.set(name, value.clone()));
+                neutral.ttl_ms = self.ttl_ms;
+            }
             Box::new(Translations { neutral, first: OnceLock::new() })
         })
+    }
+}
+
+impl Annotations {
+    fn size(&self) -> usize {
+        /// A dead letter's history is spread over seven, and takes about a kibibyte.
+        const HEADER_BYTES: usize = 160;
+        let copies = self.copies.iter().chain(&self.blind_copies);
+        copies.map(|it| size_of::<Name>() + it.len()).sum::<usize>()
+            + self.headers.iter().len() * HEADER_BYTES
     }
 }
 
@@ -74,7 +150,8 @@ pub struct Encoding {
     pub name: &'static str,
     /// Reads the bytes that a message arrived with, which its adapter has already checked.
     pub decode: fn(&[u8], &Message) -> Properties,
-    /// Writes the neutral properties of a message that arrived in another encoding.
+    /// Writes the neutral properties of a message that arrived in another encoding, or to which the
+    /// broker has added headers.
     pub encode: fn(&Message) -> Vec<u8>,
 }
 
@@ -152,14 +229,9 @@ mod tests {
 
     #[test]
     fn each_form_is_made_once_and_only_on_demand() {
-        let message = Message {
-            exchange: Name::default(),
-            subject: Subject::dotted("key"),
-            properties: MessageProperties::new(&PLAIN, b"Order"),
-            body: Box::default(),
-            persistent: false,
-            arrived: UnixMillis(0),
-        };
+        let (subject, properties) =
+            (Subject::dotted("key"), MessageProperties::new(&PLAIN, b"Order"));
+        let message = Message::new("".into(), subject, properties, [].into(), UnixMillis(0));
         assert_eq!(message.properties_in(&PLAIN), b"Order");
         assert_eq!(CALLS.load(Relaxed), 0);
         for _ in 0..3 {

@@ -7,7 +7,7 @@ use ordered_float::OrderedFloat;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::Name;
+use crate::{Name, TIME_MS_MAX};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value {
@@ -48,6 +48,24 @@ impl Value {
             }
             _ => self == other,
         }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub(crate) fn as_integer(&self) -> Option<i64> {
+        if let Self::Integer(integer) = self { Some(*integer) } else { None }
+    }
+
+    /// A header that names a positive time. Text counts, since some protocols have nothing else.
+    pub(crate) fn as_millis(&self) -> Option<u64> {
+        let millis = match self {
+            Self::Integer(integer) => *integer as f64,
+            Self::Float(float) => float.0,
+            other => other.as_str()?.trim().parse().ok()?,
+        };
+        (millis >= 1.0).then_some(TIME_MS_MAX.min(millis as u64))
     }
 
     /// The value for a protocol whose headers are text. The result never holds a NUL.
@@ -127,6 +145,12 @@ impl Table {
 
     pub fn push(&mut self, name: impl Into<Name>, value: impl Into<Value>) {
         self.0.push((name.into(), value.into()));
+    }
+
+    /// Replaces every value of that name.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.0.retain(|(key, _)| key != name);
+        self.push(name, value);
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, (Name, Value)> {

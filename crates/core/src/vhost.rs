@@ -21,8 +21,8 @@ pub(crate) struct Vhost {
 }
 
 impl Vhost {
-    pub(crate) fn new(name: Name, resources: Arc<Resources>) -> Self {
-        let topology = RwLock::new(Topology::new(name.clone(), resources));
+    pub(crate) fn new(resources: Resources) -> Self {
+        let (name, topology) = (resources.vhost.clone(), RwLock::new(Topology::new(resources)));
         Self { topology, name, claims: Mutex::default() }
     }
 

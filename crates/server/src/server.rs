@@ -12,7 +12,7 @@ use warren_core::{Broker, Change, Error, GUEST, Limits, Name, PasswordHash, User
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
 use warren_store::{DataFolder, Options};
-use warren_transport::{Gateway, WebSocketProtocol, listen};
+use warren_transport::{Gateway, WebSocketProtocol, listen, wall_time};
 use warren_ws_json::JsonSession;
 
 use crate::check::FolderError;
@@ -52,7 +52,7 @@ impl Server {
         let notify = move || failed.notify_one();
         let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
             .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
-        let broker = Broker::recover(limits(settings), folder.store(), recovered)?;
+        let broker = Broker::recover(limits(settings), folder.store(), recovered, wall_time())?;
         apply_settings(&broker, settings)?;
         // Or a crash could bring back a password that a client has seen replaced.
         let (store, settled) = (folder.store(), folder.store().define(vec![]).ticket);
@@ -67,7 +67,7 @@ impl Server {
             })?);
         }
 
-        let gateway = Gateway::new(Arc::clone(&broker), settings.login_timeout);
+        let gateway = Gateway::start(Arc::clone(&broker), settings.login_timeout);
         let mut listening = vec![];
         for (protocol, address, listener) in listeners {
             match protocol {
@@ -120,7 +120,9 @@ fn limits(settings: &Settings) -> Limits {
     let usual = Limits::default();
     let memory_bytes_max =
         budget.and_then(|it| it.try_into().ok()).unwrap_or(usual.memory_bytes_max);
-    Limits { message_bytes_max: settings.max_message_size, memory_bytes_max, ..usual }
+    let (message_bytes_max, consumer_timeout_ms) =
+        (settings.max_message_size, settings.consumer_timeout_ms);
+    Limits { message_bytes_max, memory_bytes_max, consumer_timeout_ms, ..usual }
 }
 
 /// Adds to what is stored. Taking a vhost or a user out of the settings does not delete it.

@@ -35,6 +35,7 @@ impl From<Error> for Box<Refusal> {
             (_, ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::TooLarge) => {
                 "precondition_failed"
             }
+            (_, ErrorKind::Unsupported) => "not_implemented",
             (_, ErrorKind::Internal) => "internal_error",
         };
         refusal(summary, format!("{} - {error}", summary.to_ascii_uppercase()))

@@ -122,9 +122,8 @@ impl Definitions {
                 revision += 1;
                 match edit {
                     Edit::Put(definition) => {
-                        if let Definition::Queue { spec, .. } = &definition {
-                            last_queue_id = last_queue_id.max(spec.id.0);
-                        }
+                        last_queue_id =
+                            last_queue_id.max(definition.queue_id().unwrap_or_default().0);
                         rows.insert(&*key(&definition), &*encode(&Row { revision, definition }))?;
                     }
                     Edit::Delete(definition) => drop(rows.remove(&*key(&definition))?),

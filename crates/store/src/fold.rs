@@ -1,13 +1,12 @@
 //! What the log adds up to. Saved, it is the checkpoint.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use foldhash::HashMap;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use warren_core::QueueId;
-use warren_core::storage::{NumberSet, Sequence, Tail};
+use warren_core::storage::{Kept, NumberSet, Sequence};
 
 use crate::disk::{Access, Disk};
 use crate::error::{Damage, Result};
@@ -36,11 +35,9 @@ pub(crate) struct Fold {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct QueueFold {
-    pub(crate) lasting: NumberSet,
+    pub(crate) kept: Kept,
     #[serde(skip)]
     passing: NumberSet,
-    returns: BTreeMap<Sequence, u32>,
-    pub(crate) in_doubt_through: Sequence,
     /// How many may be taking deliveries.
     readers: u64,
 }
@@ -49,29 +46,12 @@ impl QueueFold {
     fn restart(&mut self, last_sequence: Sequence) {
         self.passing = NumberSet::default();
         if std::mem::take(&mut self.readers) > 0 {
-            self.in_doubt_through = last_sequence;
-        }
-    }
-
-    pub(crate) fn remove(&mut self, sequence: Sequence) {
-        if self.lasting.remove(sequence) {
-            self.returns.remove(&sequence);
-        } else {
-            self.passing.remove(sequence);
+            self.kept.in_doubt_through = last_sequence;
         }
     }
 
     fn is_empty(&self) -> bool {
-        self.readers == 0 && self.lasting.is_empty() && self.passing.is_empty()
-    }
-
-    pub(crate) fn tail(&self) -> Tail {
-        let Self { lasting, returns, in_doubt_through, .. } = self;
-        Tail {
-            sequences: lasting.clone(),
-            returns: returns.clone(),
-            in_doubt_through: *in_doubt_through,
-        }
+        self.readers == 0 && self.kept.is_empty() && self.passing.is_empty()
     }
 }
 
@@ -90,7 +70,7 @@ impl Fold {
 
     /// Returns its length.
     pub(crate) fn write_checkpoint(&mut self, disk: &dyn Disk) -> io::Result<u64> {
-        self.queues.values_mut().for_each(|queue| queue.lasting.compress());
+        self.queues.values_mut().for_each(|queue| queue.kept.compress());
         let mut bytes = vec![];
         frame::push(&mut bytes, |body| record::encode(self, body));
         frame::stamp(&mut bytes, CHECKPOINT_FILE_NUMBER, 0);
@@ -140,25 +120,29 @@ impl Fold {
 
     pub(crate) fn apply(&mut self, event: Event<'_>) {
         match event {
-            Event::Added { sequence, lasting, passing } => {
+            Event::Added { sequence, body_bytes, lasting, passing, terms } => {
                 self.last_sequence = sequence;
-                for queue in lasting.iter() {
-                    self.queues.entry(QueueId(queue)).or_default().lasting.insert(sequence);
-                }
-                for queue in passing.iter() {
-                    self.queues.entry(QueueId(queue)).or_default().passing.insert(sequence);
+                lasting
+                    .iter()
+                    .for_each(|id| self.queue(QueueId(id)).kept.add(sequence, body_bytes));
+                passing.iter().for_each(|id| self.queue(QueueId(id)).passing.insert(sequence));
+                for (terms, queues) in terms {
+                    for id in queues.iter().map(QueueId) {
+                        self.queue(id).kept.set_terms(sequence, body_bytes, terms);
+                    }
                 }
             }
-            Event::Removed(queue, sequences) => self.edit(queue, |queue| {
-                sequences.iter().for_each(|sequence| queue.remove(sequence));
-            }),
-            Event::Returned(queue, sequences) => self.edit(queue, |queue| {
-                for sequence in sequences.iter().filter(|&it| queue.lasting.contains(it)) {
-                    let returns = queue.returns.entry(sequence).or_default();
-                    *returns = returns.saturating_add(1);
+            Event::Removed(queue, sequences, body_bytes) => self.edit(queue, |queue| {
+                for sequence in sequences.iter() {
+                    _ = queue.kept.remove(sequence) || queue.passing.remove(sequence);
                 }
+                queue.kept.subtract(body_bytes);
             }),
-            Event::Opened(queue) => self.queues.entry(queue).or_default().readers += 1,
+            Event::Returned(queue, sequences, have_failed) => {
+                self.edit(queue, |queue| queue.kept.count_returns(&sequences, have_failed));
+            }
+            Event::Noted(queue, note) => self.edit(queue, |queue| queue.kept.note(note)),
+            Event::Opened(queue) => self.queue(queue).readers += 1,
             Event::Closed(queue) => {
                 self.edit(queue, |it| it.readers = it.readers.saturating_sub(1))
             }
@@ -176,14 +160,18 @@ impl Fold {
     pub(crate) fn live(&self) -> RoaringTreemap {
         let mut live = RoaringTreemap::new();
         for queue in self.queues.values() {
-            queue.lasting.add_to(&mut live);
+            queue.kept.sequences.add_to(&mut live);
             queue.passing.add_to(&mut live);
         }
         live
     }
 
+    fn queue(&mut self, id: QueueId) -> &mut QueueFold {
+        self.queues.entry(id).or_default()
+    }
+
     fn edit(&mut self, id: QueueId, edit: impl FnOnce(&mut QueueFold)) {
-        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let queue = self.queue(id);
         edit(queue);
         if queue.is_empty() {
             self.queues.remove(&id);
@@ -194,7 +182,7 @@ impl Fold {
 fn member_count(event: &Event<'_>) -> u64 {
     match event {
         Event::Added { lasting, passing, .. } => lasting.len() + passing.len(),
-        Event::Removed(_, sequences) | Event::Returned(_, sequences) => sequences.len(),
+        Event::Removed(_, sequences, _) | Event::Returned(_, sequences, _) => sequences.len(),
         _ => 0,
     }
 }

@@ -209,8 +209,13 @@ impl Store for Intake {
                     messages.push((*last_sequence, start..frames.len() as u64));
                     continue;
                 }
-                Record::Removed(queue, set) => Event::Removed(queue, Cow::Borrowed(set)),
-                Record::Returned(queue, set) => Event::Returned(queue, Cow::Borrowed(set)),
+                Record::Removed(queue, set, bytes) => {
+                    Event::Removed(queue, Cow::Borrowed(set), bytes)
+                }
+                Record::Returned(queue, set, failed) => {
+                    Event::Returned(queue, Cow::Borrowed(set), failed)
+                }
+                Record::Noted(queue, note) => Event::Noted(queue, note),
                 Record::Opened(queue) => Event::Opened(queue),
                 Record::Closed(queue) => Event::Closed(queue),
                 Record::Dropped(queue) => Event::Dropped(queue),

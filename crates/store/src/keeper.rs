@@ -69,7 +69,10 @@ impl Keeper {
         let is_dead = |it: &mut Segment| live.range_cardinality(it.sequences.clone()) == 0;
         self.spent.extend(self.fold.segments.extract_if(.., is_dead).map(|it| it.name));
         let spacing = CHECKPOINT_SPACING * self.shared.segment_bytes.max(self.checkpoint_bytes);
-        if !self.spent.is_empty() || self.unsaved_bytes > spacing {
+        // A large checkpoint is not written to free less than it takes.
+        let freed = self.spent.len() as u64 * self.shared.segment_bytes;
+        let is_worth_it = freed >= self.checkpoint_bytes || self.shared.room.is_short();
+        if (freed > 0 && is_worth_it) || self.unsaved_bytes > spacing {
             self.save()?;
         }
         // Before anything is rewritten, to make room and because a name may be used again.

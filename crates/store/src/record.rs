@@ -6,9 +6,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warren_core::storage::{NumberSet, Placement, Sequence};
+use warren_core::storage::{Note, NumberSet, Placement, Sequence, Terms};
 use warren_core::{
-    Encoding, Marks, Message, MessageProperties, QueueId, Separator, Subject, UnixMillis,
+    Annotations, Encoding, Marks, Message, MessageProperties, QueueId, Separator, Subject,
+    UnixMillis,
 };
 
 use crate::frame;
@@ -27,11 +28,14 @@ pub(crate) enum Event<'a> {
     /// [`Content`] follows. The sets are of queue ids.
     Added {
         sequence: Sequence,
+        body_bytes: u32,
         lasting: NumberSet,
         passing: NumberSet,
+        /// For those of `lasting` that have other than the usual ones.
+        terms: Vec<(Terms, NumberSet)>,
     },
-    Removed(QueueId, Cow<'a, NumberSet>),
-    Returned(QueueId, Cow<'a, NumberSet>),
+    Removed(QueueId, Cow<'a, NumberSet>, u64),
+    Returned(QueueId, Cow<'a, NumberSet>, bool),
     Opened(QueueId),
     Closed(QueueId),
     Dropped(QueueId),
@@ -43,6 +47,7 @@ pub(crate) enum Event<'a> {
     Sealed(Cow<'a, Index>),
     /// The definitions have reached this revision, so an older database is a damaged one.
     Defined(u64),
+    Noted(QueueId, Note),
 }
 
 /// A queue's id and one of its identifiers. They have a fixed width, to be searched undecoded.
@@ -58,6 +63,9 @@ struct Content<'a> {
     subject: &'a str,
     is_slashed: bool,
     persistent: bool,
+    priority: u8,
+    ttl_ms: Option<u64>,
+    annotations: Option<Cow<'a, Annotations>>,
     arrived: u64,
     encoding: &'a str,
     #[serde(with = "serde_bytes")]
@@ -99,13 +107,28 @@ pub(crate) fn push_added(
         subject: &message.subject.text,
         is_slashed: message.subject.separator == Separator::Slash,
         persistent: message.persistent,
+        priority: message.priority,
+        ttl_ms: message.ttl_ms,
+        annotations: message.annotations.as_deref().map(Cow::Borrowed),
         arrived: message.arrived.0,
         encoding: encoding.name,
         properties,
         body: &message.body,
     };
-    let head = Head { is_followed, event: Event::Added { sequence, lasting, passing } };
-    frame::push(buffer, |body| encode(&(head, content), body));
+    let (body_bytes, terms) = (message.body.len() as u32, by_terms(placements));
+    let event = Event::Added { sequence, body_bytes, lasting, passing, terms };
+    frame::push(buffer, |body| encode(&(Head { is_followed, event }, content), body));
+}
+
+fn by_terms(placements: &[Placement]) -> Vec<(Terms, NumberSet)> {
+    let mut groups: Vec<(Terms, NumberSet)> = vec![];
+    for placement in placements.iter().filter(|it| it.lasts && it.terms != Terms::default()) {
+        match groups.iter_mut().find(|(terms, _)| *terms == placement.terms) {
+            Some((_, queues)) => queues.insert(placement.queue.0),
+            None => groups.push((placement.terms, NumberSet::from_iter([placement.queue.0]))),
+        }
+    }
+    groups
 }
 
 /// Also returns the rest of the record.
@@ -129,6 +152,9 @@ pub(crate) fn read_message(
         properties: MessageProperties::new(encoding, content.properties),
         body: content.body.into(),
         persistent: content.persistent,
+        priority: content.priority,
+        ttl_ms: content.ttl_ms,
+        annotations: content.annotations.map(|it| Box::new(it.into_owned())),
         arrived: UnixMillis(content.arrived),
     };
     let (rows, id) =

@@ -186,14 +186,10 @@ fn restart(fold: &mut Fold, contents: Contents, intake: &Intake) -> Recovered {
     let Contents { definitions, last_queue_id, .. } = contents;
     fold.apply(Event::Restarted);
     intake.append_event(Event::Restarted);
-    let queue_id = |definition: &Definition| match definition {
-        Definition::Queue { spec, .. } => Some(spec.id),
-        _ => None,
-    };
-    let defined: HashSet<_> = definitions.iter().filter_map(queue_id).collect();
+    let defined: HashSet<_> = definitions.iter().filter_map(Definition::queue_id).collect();
     for (id, _) in fold.queues.extract_if(|id, _| !defined.contains(id)) {
         intake.append_event(Event::Dropped(id));
     }
-    let tails = fold.queues.iter().map(|(&id, queue)| (id, queue.tail())).collect();
-    Recovered { definitions, tails, last_queue_id }
+    let queues = fold.queues.iter().map(|(&id, queue)| (id, queue.kept.clone())).collect();
+    Recovered { definitions, queues, last_queue_id }
 }

@@ -15,6 +15,8 @@ pub enum Cause {
     LoginTimeout,
     #[error("missed heartbeats from the client")]
     Silent,
+    #[error("delivery acknowledgement timed out. Timeout value used: {timeout_ms} ms")]
+    Unacknowledged { timeout_ms: u64 },
     #[error("a WebSocket message of {size} bytes is larger than the limit of {max}")]
     TooLarge { size: u64, max: usize },
 }

@@ -24,6 +24,7 @@ use warren_core::Broker;
 
 use crate::driver::{Arrival, Connection, LINGER_TIME_MAX};
 use crate::link::Stream;
+use crate::time::keep_time;
 use crate::{LOGIN_BYTES_MAX, Session, WebSocketProtocol, websocket};
 
 /// Room for a fleet of devices that reconnect at once. The kernel caps it at `somaxconn`.
@@ -55,8 +56,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(broker: Arc<Broker>, login_timeout: Duration) -> Self {
-        Self { broker, login_timeout, tasks: TaskTracker::new(), stopping: Default::default() }
+    /// Also starts the broker's timekeeper.
+    pub fn start(broker: Arc<Broker>, login_timeout: Duration) -> Self {
+        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        tasks.spawn(stopping.clone().run_until_cancelled_owned(keep_time(Arc::clone(&broker))));
+        Self { broker, login_timeout, tasks, stopping }
     }
 
     pub fn serve_tcp<S: Session>(&self, listener: TcpListener) {

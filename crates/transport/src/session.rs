@@ -20,7 +20,7 @@ const REPLY_BYTES_MAX: usize = 1024 * 1024;
 
 /// One client's protocol state. It owns no socket and reads no clock: bytes and events come in,
 /// and bytes and commands go to the [`Output`].
-pub trait Session: Send + 'static {
+pub trait Session: Sized + Send + 'static {
     /// What the session attaches to a command, to know what to say when it is answered.
     type Token: Send;
 
@@ -55,6 +55,11 @@ pub trait Session: Send + 'static {
 
     /// A consumer's queue was deleted.
     fn handle_cancelled(&mut self, lane: LaneId, consumer: &str, out: &mut Output<Self::Token>);
+
+    /// A delivery has gone unsettled for too long. A protocol that has lanes closes only this one.
+    fn handle_timed_out(&mut self, _: LaneId, timeout_ms: u64, out: &mut Output<Self::Token>) {
+        close_for(self, Cause::Unacknowledged { timeout_ms }, out);
+    }
 
     /// The client's publishes wait for this shortage to end, or with `None`, wait no longer.
     fn handle_blocked(&mut self, _shortage: Option<Shortage>, _out: &mut Output<Self::Token>) {}
@@ -104,10 +109,14 @@ impl<S: Session> Adapter<S> {
     }
 
     pub(crate) fn close_for(&mut self, cause: Cause) {
-        self.session.end_batch(&mut self.out);
-        self.session.handle_closing(&cause, &mut self.out);
-        self.out.end(cause.into());
+        close_for(&mut self.session, cause, &mut self.out);
     }
+}
+
+fn close_for<S: Session>(session: &mut S, cause: Cause, out: &mut Output<S::Token>) {
+    session.end_batch(out);
+    session.handle_closing(&cause, out);
+    out.end(cause.into());
 }
 
 impl<S: Session> Peer for Adapter<S> {
@@ -132,6 +141,7 @@ impl<S: Session> Peer for Adapter<S> {
                 self.delivery_bytes += out.wire.len() - before;
             }
             Event::Cancelled { lane, consumer } => session.handle_cancelled(lane, consumer, out),
+            Event::TimedOut { lane, timeout_ms } => session.handle_timed_out(lane, timeout_ms, out),
             Event::Blocked(shortage) => session.handle_blocked(shortage, out),
             Event::Evicted(eviction) => self.eviction = Some(eviction),
         }

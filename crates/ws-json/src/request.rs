@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
-use warren_core::{Name, Outcome};
+use warren_core::{Name, Outcome, Value};
 
 use crate::mapping::JsonProperties;
 use crate::response::{Code, Failure, bad_request};
@@ -26,10 +26,19 @@ pub(crate) type Id = Name;
 pub(crate) enum Request<'a> {
     Connect { user: Name, password: String, vhost: Option<Name> },
     Publish { address: Address, body: Body<'a>, properties: Box<JsonProperties> },
-    Subscribe { address: Address, ack: bool, prefetch: u32 },
+    Subscribe { address: Address, terms: Terms },
     Unsubscribe { subscription: Id },
     Settle { tag: u64, outcome: Outcome },
     Ping,
+}
+
+/// How a subscription is served.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Terms {
+    pub(crate) ack: bool,
+    pub(crate) prefetch: u32,
+    /// Where it joins a stream.
+    pub(crate) offset: Option<Value>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -88,8 +97,11 @@ impl<'a> Fields<'a> {
             },
             "subscribe" => Request::Subscribe {
                 address: self.take_address()?,
-                ack: self.take("ack")?.unwrap_or(false),
-                prefetch: self.take("prefetch")?.unwrap_or(0),
+                terms: Terms {
+                    ack: self.take("ack")?.unwrap_or(false),
+                    prefetch: self.take("prefetch")?.unwrap_or(0),
+                    offset: self.take("offset")?.map(stream_start),
+                },
             },
             "unsubscribe" => {
                 let subscription = self.take_id("subscription")?;
@@ -100,7 +112,7 @@ impl<'a> Fields<'a> {
             "ack" => Request::Settle { tag: self.require("tag")?, outcome: Outcome::Accept },
             "nack" => Request::Settle {
                 tag: self.require("tag")?,
-                outcome: Outcome::refusal(self.take("requeue")?.unwrap_or(true)),
+                outcome: Outcome::Requeue.if_requeued(self.take("requeue")?.unwrap_or(true)),
             },
             "ping" => Request::Ping,
             _ => return Err(bad_request(format!("unknown op '{op}'"))),
@@ -191,6 +203,14 @@ impl<'a> Fields<'a> {
             ttl_ms: self.take("ttl_ms")?,
             persistent: self.take("persistent")?,
         })
+    }
+}
+
+/// JSON has no type for a time, so that is an object. The core refuses what is no start.
+fn stream_start(offset: Json) -> Value {
+    match offset.get("timestamp").and_then(Json::as_u64) {
+        Some(seconds) => Value::Timestamp(seconds),
+        None => offset.into(),
     }
 }
 

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{BufMut, BytesMut};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use warren_core::{Delivery, Error, ErrorKind, Message, Separator};
+use warren_core::{Delivery, Error, ErrorKind, Message, Separator, Stamp};
 
 use crate::mapping::{JSON, is_json};
 
@@ -40,7 +40,7 @@ impl From<Error> for Failure {
             (_, ErrorKind::Unauthenticated) => Code::Unauthorized,
             (_, ErrorKind::Forbidden | ErrorKind::Locked) => Code::Forbidden,
             (_, ErrorKind::Conflict) => Code::Conflict,
-            (_, ErrorKind::Invalid) => Code::BadRequest,
+            (_, ErrorKind::Invalid | ErrorKind::Unsupported) => Code::BadRequest,
             (_, ErrorKind::TooLarge) => Code::TooLarge,
             (_, ErrorKind::Internal) => Code::Rejected,
         };
@@ -80,6 +80,11 @@ pub(crate) fn write_message(delivery: &Delivery<'_>, wire: &mut BytesMut) {
         Body::Text(name, text) => object.field(name, &text),
     };
     object = object.merge(message.properties_in(&JSON)).field("redelivered", &delivery.redelivered);
+    object = match delivery.stamp {
+        Some(Stamp::DeliveryCount(count)) => object.field("delivery_count", &count),
+        Some(Stamp::StreamOffset(offset)) => object.field("offset", &offset),
+        None => object,
+    };
     if delivery.needs_ack {
         object = object.field("tag", &delivery.tag);
     }

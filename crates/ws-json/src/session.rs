@@ -4,13 +4,13 @@ use foldhash::HashSet;
 use warren_core::{
     AckMode, Answer, Binding, BindingOptions, Command, Consume, Credentials, DEFAULT_EXCHANGE,
     DEFAULT_VHOST, DeclareQueue, Delivery, Destination, Error, GeneratedName, LaneId, Limits,
-    Message, MessageProperties, Name, Pattern, Publish, QueueName, Settle, Subject, TOPIC_EXCHANGE,
-    Verdict, is_unprintable,
+    Message, MessageProperties, Name, Pattern, Publish, QueueName, STREAM_OFFSET, Settle, Subject,
+    TOPIC_EXCHANGE, Verdict, is_unprintable,
 };
 use warren_transport::{Cause, Session};
 
 use crate::mapping::{JSON, JSON_CONTENT_TYPE, JsonProperties};
-use crate::request::{self, Address, Body, Id, Request};
+use crate::request::{self, Address, Body, Id, Request, Terms};
 use crate::response::{self, Code, Failure, bad_request};
 
 type Output = warren_transport::Output<Token>;
@@ -115,7 +115,7 @@ impl Session for JsonSession {
     fn handle_closing(&mut self, cause: &Cause, out: &mut Output) {
         let code = match cause {
             Cause::TooLarge { .. } => Code::TooLarge,
-            Cause::LoginTimeout => Code::Timeout,
+            Cause::LoginTimeout | Cause::Unacknowledged { .. } => Code::Timeout,
             Cause::ShuttingDown | Cause::TakenOver | Cause::Silent => return,
         };
         response::write_error(None, &Failure { code, message: cause.to_string() }, &mut out.wire);
@@ -148,9 +148,9 @@ impl JsonSession {
             (Request::Publish { address, body, properties }, _) => {
                 Command::Publish(Publish::new(message(address, body, *properties, out)?))
             }
-            (Request::Subscribe { address, ack, prefetch }, _) => {
+            (Request::Subscribe { address, terms }, _) => {
                 let id = id.ok_or_else(|| bad_request("missing field 'id'"))?;
-                return Ok((self.subscribe(id, address, ack, prefetch, out)?, Purpose::Subscribe));
+                return Ok((self.subscribe(id, address, terms, out)?, Purpose::Subscribe));
             }
             (Request::Unsubscribe { subscription }, _) => {
                 if !self.subscriptions.remove(&subscription) {
@@ -169,8 +169,7 @@ impl JsonSession {
         &self,
         id: &Id,
         address: Address,
-        ack: bool,
-        prefetch: u32,
+        Terms { ack, prefetch, offset }: Terms,
         out: &mut Output,
     ) -> Result<Command, Failure> {
         if self.subscriptions.contains(id) {
@@ -181,7 +180,8 @@ impl JsonSession {
         }
         let consume = |queue: Name| {
             let acks = if ack { AckMode::Always } else { AckMode::Never };
-            let consume = Consume { queue, label: id.clone(), acks, prefetch, exclusive: false };
+            let arguments = offset.iter().map(|start| (STREAM_OFFSET, start.clone())).collect();
+            let consume = Consume { prefetch, arguments, ..Consume::new(queue, id.clone(), acks) };
             Command::Consume(Box::new(consume))
         };
         let (exchange, pattern) = match address {
@@ -189,6 +189,7 @@ impl JsonSession {
                 out.pause();
                 return Ok(consume(queue));
             }
+            _ if offset.is_some() => return Err(bad_request("field 'offset' needs a 'queue'")),
             Address::Exchange { exchange, key } => (exchange, Pattern::dotted(key)),
             Address::Topic(filter) => {
                 let invalid = || bad_request("field 'topic' is not a valid topic filter");
@@ -237,12 +238,11 @@ fn message(
     if matches!(body, Body::Json(_)) {
         properties.content_type.get_or_insert(JSON_CONTENT_TYPE.into());
     }
+    let encoded = MessageProperties::new(&JSON, &properties.encode());
     Ok(Message {
-        exchange,
-        subject,
-        properties: MessageProperties::new(&JSON, &properties.encode()),
-        body: body.into_bytes().into(),
         persistent: properties.persistent.unwrap_or(false),
-        arrived: out.now(),
+        priority: properties.priority.unwrap_or(0),
+        ttl_ms: properties.ttl_ms,
+        ..Message::new(exchange, subject, encoded, body.into_bytes().into(), out.now())
     })
 }

@@ -4,7 +4,7 @@ use warren_core::Outcome;
 use warren_transport::testing::{Fixture, Harness, broker, broker_that_cannot_store};
 
 use crate::JsonSession;
-use crate::request::{self, Address, Body, Request};
+use crate::request::{self, Address, Body, Request, Terms};
 use crate::response::Code;
 
 fn fixtures() -> Vec<Fixture> {
@@ -40,9 +40,10 @@ fn encode(id: Option<&str>, request: Request<'_>) -> Json {
                 json!(properties),
             ]
         }
-        Request::Subscribe { address: to, ack, prefetch } => {
+        Request::Subscribe { address: to, terms: Terms { ack, prefetch, offset: None } } => {
             vec![json!({"op": "subscribe", "ack": ack, "prefetch": prefetch}), address(to)]
         }
+        Request::Subscribe { .. } => panic!("no fixture has an offset"),
         Request::Unsubscribe { subscription } => {
             vec![json!({"op": "unsubscribe", "subscription": raw(&subscription)})]
         }

@@ -142,3 +142,7 @@ class Consumer:
 
     def ack(self, delivery, multiple=False):
         self.ch.basic_ack(delivery.method.delivery_tag, multiple)
+
+
+def dead_letter_to(queue):
+    return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}

@@ -33,6 +33,23 @@ impl<'a> FieldTable<'a> {
         items(self.0, entry).flatten().map(decode).collect()
     }
 
+    /// Decodes only the first entry of this name.
+    pub(crate) fn get(self, name: &str) -> Option<Value> {
+        let found = items(self.0, entry).flatten().find(|(it, _)| it.0 == name.as_bytes());
+        found.map(|(_, value)| value.decode())
+    }
+
+    /// The other entries, still as they were encoded.
+    pub(crate) fn without(self, is_unwanted: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+        let mut kept = Vec::with_capacity(self.0.len());
+        for (bytes, (name, _)) in items(self.0, |input| consumed(entry).parse(input)).flatten() {
+            if !is_unwanted(name.0) {
+                kept.extend_from_slice(bytes);
+            }
+        }
+        kept
+    }
+
     /// Each entry as it is encoded.
     pub(crate) fn entries(self) -> impl Iterator<Item = &'a [u8]> {
         items(self.0, |input| consumed(entry).parse(input)).flatten().map(|(bytes, _)| bytes)

@@ -31,6 +31,7 @@ pub(super) struct Channel {
     pub(super) direct_reply: Option<DirectReply>,
     /// For consumers that start from now on.
     prefetch: u16,
+    shares_prefetch: bool,
     /// What an empty queue name stands for.
     last_queue: Name,
 }
@@ -56,7 +57,7 @@ pub(super) struct DirectReply {
 }
 
 impl Channel {
-    pub(super) fn new(number: u16) -> Self {
+    pub(super) fn new(number: u16, shares_prefetch: bool) -> Self {
         Self {
             lane: LaneId(number),
             state: State::Open,
@@ -64,6 +65,7 @@ impl Channel {
             content: Content::None,
             direct_reply: None,
             prefetch: 0,
+            shares_prefetch,
             last_queue: Name::default(),
         }
     }
@@ -110,10 +112,11 @@ impl Channel {
             }
             Method::BasicAck { tag, multiple } => self.settle(tag, multiple, Outcome::Accept),
             Method::BasicReject { tag, requeue } => {
-                self.settle(tag, false, Outcome::refusal(requeue))
+                self.settle(tag, false, Outcome::Requeue.if_requeued(requeue))
             }
+            // RabbitMQ 4.3 counts a reject as a failure, and a nack not.
             Method::BasicNack { tag, multiple, requeue } => {
-                self.settle(tag, multiple, Outcome::refusal(requeue))
+                self.settle(tag, multiple, Outcome::Release.if_requeued(requeue))
             }
             _ => match cause {
                 MethodId(40, _) => translate_exchange_method(method)?,
@@ -194,15 +197,17 @@ impl Channel {
             Method::BasicQos { prefetch_size: size @ 1.., .. } => {
                 return Err(NOT_IMPLEMENTED.because(format!("prefetch_size!=0 ({size})")));
             }
-            Method::BasicQos { prefetch_count, global: true, .. } => {
+            Method::BasicQos { prefetch_count, global, .. } if global || self.shares_prefetch => {
                 (Command::SharePrefetch(prefetch_count.into()), qos_ok, false)
             }
-            Method::BasicQos { prefetch_count, global: false, .. } => {
+            Method::BasicQos { prefetch_count, .. } => {
                 self.prefetch = prefetch_count;
                 // RabbitMQ lifts the channel's shared limit too.
                 (Command::SharePrefetch(0), qos_ok, false)
             }
-            Method::BasicConsume { queue, consumer, no_ack, exclusive, no_wait, .. } => {
+            Method::BasicConsume {
+                queue, consumer, no_ack, exclusive, no_wait, arguments, ..
+            } => {
                 let label = match consumer {
                     "" => GeneratedName::with_prefix("amq.ctag-").name(),
                     _ => consumer.into(),
@@ -213,7 +218,9 @@ impl Channel {
                 };
                 let acks = if no_ack { AckMode::Never } else { AckMode::Always };
                 let (prefetch, reply) = (self.prefetch.into(), Reply::Consuming(label.clone()));
-                let consume = Consume { queue, label, acks, prefetch, exclusive };
+                let arguments = arguments.decode();
+                let consume =
+                    Consume { prefetch, exclusive, arguments, ..Consume::new(queue, label, acks) };
                 (Command::Consume(Box::new(consume)), reply, no_wait)
             }
             Method::BasicCancel { consumer, no_wait } => {
@@ -230,7 +237,7 @@ impl Channel {
                 if !requeue {
                     return Err(NOT_IMPLEMENTED.because("requeue=false"));
                 }
-                let (deliveries, outcome) = (Selection::All, Outcome::Requeue);
+                let (deliveries, outcome) = (Selection::All, Outcome::Release);
                 let settle = Command::Settle(Settle { deliveries, outcome, transaction: None });
                 let is_async = matches!(method, Method::BasicRecoverAsync { .. });
                 (settle, Reply::With(&Method::BasicRecoverOk {}), is_async)
@@ -341,8 +348,8 @@ fn translate_exchange_method(method: Method<'_>) -> Translated {
         } => {
             let unknown = || PRECONDITION_FAILED.because(format!("unknown exchange type '{kind}'"));
             let kind = ExchangeKind::from_name(kind).ok_or_else(unknown)?;
-            let (name, arguments) = (exchange.into(), arguments.decode());
-            let spec = ExchangeSpec { name, kind, durable, auto_delete, internal, arguments };
+            let (plain, arguments) = (ExchangeSpec::new(exchange, kind), arguments.decode());
+            let spec = ExchangeSpec { durable, auto_delete, internal, arguments, ..plain };
             (Command::DeclareExchange(Box::new(spec)), &Method::ExchangeDeclareOk {}, no_wait)
         }
         Method::ExchangeDelete { exchange, if_unused, no_wait, .. } => {

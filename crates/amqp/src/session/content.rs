@@ -2,7 +2,10 @@
 
 use std::mem;
 
-use warren_core::{Command, Limits, Message, MessageProperties, Name, Publish, Subject};
+use warren_core::{
+    Annotations, Command, Limits, Message, MessageProperties, Name, Publish, Subject, TIME_MS_MAX,
+    Value,
+};
 
 use super::channel::{Channel, DIRECT_REPLY_TO, Mode};
 use super::reply::{Reply, Token};
@@ -11,8 +14,9 @@ use crate::codec::field::ShortBytes;
 use crate::codec::frame::FrameError;
 use crate::codec::method::MethodId;
 use crate::codec::properties::{BasicProperties, PERSISTENT};
+use crate::codec::table::FieldTable;
 use crate::exception::{Exception, FRAME_ERROR, PRECONDITION_FAILED, UNEXPECTED_FRAME, bad_frame};
-use crate::mapping::{AMQP, parse_expiration};
+use crate::mapping::{AMQP, BLIND_COPIES_HEADER, COPIES_HEADER, parse_expiration};
 
 const BASIC_PUBLISH: MethodId = MethodId(60, 40);
 
@@ -32,6 +36,9 @@ pub(super) struct Address {
 pub(super) struct Header {
     properties: MessageProperties,
     persistent: bool,
+    priority: u8,
+    ttl_ms: Option<u64>,
+    annotations: Option<Box<Annotations>>,
     claimed_user: Option<Box<str>>,
     body_bytes: usize,
 }
@@ -102,26 +109,47 @@ impl Channel {
         limits.check_message_size(body_bytes)?;
         let basic =
             BasicProperties::decode(bytes).ok_or_else(|| bad_frame(FrameError::BadHeader, 0))?;
-        if let Some(expiration) = basic.expiration
-            && parse_expiration(expiration).is_none()
-        {
-            let detail = format!("invalid expiration '{}'", expiration.0.escape_ascii());
-            return Err(PRECONDITION_FAILED.because(detail));
-        }
-        let properties = if basic.reply_to == Some(ShortBytes(DIRECT_REPLY_TO.as_bytes())) {
-            let missing = || PRECONDITION_FAILED.because("fast reply consumer does not exist");
-            let queue = &self.direct_reply.as_ref().ok_or_else(missing)?.queue;
-            let reply_to = Some(ShortBytes(queue.as_bytes()));
-            MessageProperties::new(&AMQP, &BasicProperties { reply_to, ..basic }.encode())
-        } else {
-            MessageProperties::new(&AMQP, bytes)
+        let (headers, mut annotations) = (basic.headers.unwrap_or_default(), None);
+        let (copies, blind_copies) =
+            (keys(headers, COPIES_HEADER)?, keys(headers, BLIND_COPIES_HEADER)?);
+        let wants_direct_reply = basic.reply_to == Some(ShortBytes(DIRECT_REPLY_TO.as_bytes()));
+        let properties = match wants_direct_reply || blind_copies.is_some() {
+            true => {
+                MessageProperties::new(&AMQP, &self.rewrite(basic.clone(), wants_direct_reply)?)
+            }
+            false => MessageProperties::new(&AMQP, bytes),
         };
+        if copies.is_some() || blind_copies.is_some() {
+            let (copies, blind_copies) =
+                (copies.unwrap_or_default(), blind_copies.unwrap_or_default());
+            annotations =
+                Some(Box::new(Annotations { copies, blind_copies, ..Annotations::default() }));
+        }
         Ok(Header {
             properties,
             persistent: basic.delivery_mode == Some(PERSISTENT),
+            priority: basic.priority.unwrap_or(0),
+            ttl_ms: basic.expiration.map(time_to_live).transpose()?,
+            annotations,
             claimed_user: basic.user_id.map(|user| String::from_utf8_lossy(user.0).into()),
             body_bytes: body_bytes as usize,
         })
+    }
+
+    /// Without the blind copies, and with the real address for a direct reply.
+    fn rewrite<'a>(
+        &'a self,
+        mut basic: BasicProperties<'a>,
+        wants_direct_reply: bool,
+    ) -> Result<Vec<u8>, Box<Exception>> {
+        if wants_direct_reply {
+            let missing = || PRECONDITION_FAILED.because("fast reply consumer does not exist");
+            let queue = &self.direct_reply.as_ref().ok_or_else(missing)?.queue;
+            basic.reply_to = Some(ShortBytes(queue.as_bytes()));
+        }
+        let headers =
+            basic.headers.map(|it| it.without(|name| name == BLIND_COPIES_HEADER.as_bytes()));
+        Ok(BasicProperties { headers: headers.as_deref().map(FieldTable), ..basic }.encode())
     }
 
     #[inline]
@@ -140,6 +168,9 @@ impl Channel {
                 properties: header.properties,
                 body: body.into(),
                 persistent: header.persistent,
+                priority: header.priority,
+                ttl_ms: header.ttl_ms,
+                annotations: header.annotations,
                 arrived: out.now(),
             })
         };
@@ -152,5 +183,27 @@ impl Channel {
         };
         let token = Token { cause: BASIC_PUBLISH, reply: Reply::Published { confirm } };
         out.request(self.lane, Command::Publish(publish), token, confirm.is_none());
+    }
+}
+
+fn time_to_live(expiration: ShortBytes<'_>) -> Result<u64, Box<Exception>> {
+    parse_expiration(expiration).filter(|&ttl| ttl <= TIME_MS_MAX).ok_or_else(|| {
+        let text = expiration.0.escape_ascii();
+        PRECONDITION_FAILED.because(format!(
+            "invalid expiration '{text}': expected milliseconds from 0 to {TIME_MS_MAX}"
+        ))
+    })
+}
+
+/// The routing keys in a header. As on RabbitMQ, an item that is not a string is passed over.
+#[inline]
+fn keys(headers: FieldTable<'_>, name: &str) -> Result<Option<Vec<Name>>, Box<Exception>> {
+    match headers.get(name) {
+        None => Ok(None),
+        Some(Value::Array(items)) => {
+            Ok(Some(items.iter().filter_map(Value::as_str).map(Name::from).collect()))
+        }
+        Some(_) => Err(PRECONDITION_FAILED
+            .because(format!("invalid message: header '{name}' is not an array"))),
     }
 }

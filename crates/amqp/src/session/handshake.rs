@@ -21,16 +21,22 @@ const FRAME_MIN: u32 = 4096;
 const FRAME_MAX: u32 = 128 * 1024;
 const HEARTBEAT_SECONDS: u16 = 60;
 
-const CAPABILITIES: [&str; 8] = [
+const CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
     "basic.nack",
     "connection.blocked",
     "consumer_cancel_notify",
+    "consumer_priorities",
     "direct_reply_to",
     "exchange_exchange_bindings",
     "per_consumer_qos",
     "publisher_confirms",
 ];
+
+/// kombu, and so Celery, takes any broker that is not called RabbitMQ to read `basic.qos` as the
+/// specification does. A worker raises the limit for each countdown task that it holds, and would
+/// stall if that did not reach its running consumers.
+const KOMBU_PRODUCT: &str = "py-amqp";
 
 /// What the connection expects next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +82,7 @@ impl AmqpSession {
             (Stage::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 self.takes_cancel_notices = has_capability(properties, "consumer_cancel_notify");
                 self.takes_blocked_notices = has_capability(properties, "connection.blocked");
+                self.shares_prefetch = properties.get("product") == Some(KOMBU_PRODUCT.into());
                 self.stage = Stage::TuneOk;
                 let tune = &Method::ConnectionTune {
                     channel_max: CHANNEL_MAX,
@@ -143,7 +150,7 @@ fn server_properties() -> Vec<u8> {
 
 fn has_capability(properties: FieldTable<'_>, name: &str) -> bool {
     matches!(
-        properties.decode().get("capabilities"),
+        properties.get("capabilities"),
         Some(Value::Table(capabilities)) if capabilities.get(name) == Some(&Value::Bool(true))
     )
 }

@@ -20,7 +20,7 @@ use crate::codec::frame::{Frame, write_method};
 use crate::codec::method::Method;
 use crate::exception::{
     CHANNEL_ERROR, COMMAND_INVALID, CONNECTION_FORCED, Exception, FRAME_ERROR, NOT_ALLOWED,
-    UNEXPECTED_FRAME, bad_frame,
+    PRECONDITION_FAILED, UNEXPECTED_FRAME, bad_frame,
 };
 
 type Output = warren_transport::Output<Token>;
@@ -37,6 +37,8 @@ pub struct AmqpSession {
     /// Whether the client understands a `basic.cancel` from the broker.
     takes_cancel_notices: bool,
     takes_blocked_notices: bool,
+    /// Whether the client expects every prefetch limit to be the channel's.
+    shares_prefetch: bool,
     channels: HashMap<u16, Box<Channel>>,
     /// Channels that the client closed earlier in the same read. Its threads may have raced, so
     /// frames that follow on them are not held against it.
@@ -58,6 +60,7 @@ impl Session for AmqpSession {
             channel_max: 0,
             takes_cancel_notices: false,
             takes_blocked_notices: false,
+            shares_prefetch: false,
             channels: HashMap::default(),
             just_closed: HashSet::default(),
             held_confirm: None,
@@ -99,8 +102,8 @@ impl Session for AmqpSession {
 
     #[inline]
     fn handle_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Output) {
-        let &Delivery { lane, consumer, tag, redelivered, message, .. } = delivery;
-        self.write_message(lane.0, message, out, |exchange, key, wire| {
+        let &Delivery { lane, consumer, tag, redelivered, message, stamp, .. } = delivery;
+        self.write_message(lane.0, message, stamp, out, |exchange, key, wire| {
             let deliver = Method::BasicDeliver { consumer, tag, redelivered, exchange, key };
             write_method(lane.0, &deliver, wire);
         });
@@ -109,6 +112,16 @@ impl Session for AmqpSession {
     fn handle_cancelled(&mut self, lane: LaneId, consumer: &str, out: &mut Output) {
         if self.takes_cancel_notices {
             write_method(lane.0, &Method::BasicCancel { consumer, no_wait: true }, &mut out.wire);
+        }
+    }
+
+    fn handle_timed_out(&mut self, LaneId(number): LaneId, timeout_ms: u64, out: &mut Output) {
+        if self.channels.get(&number).is_some_and(|channel| channel.is_listening()) {
+            let detail = format!(
+                "delivery acknowledgement on channel {number} timed out. \
+                 Timeout value used: {timeout_ms} ms"
+            );
+            self.raise(number, PRECONDITION_FAILED.because(detail), out);
         }
     }
 
@@ -201,7 +214,7 @@ impl AmqpSession {
         if self.channels.contains_key(&number) {
             return Err(CHANNEL_ERROR.because("second 'channel.open' seen"));
         }
-        self.channels.insert(number, Box::new(Channel::new(number)));
+        self.channels.insert(number, Box::new(Channel::new(number, self.shares_prefetch)));
         let reply = Reply::With(&Method::ChannelOpenOk { reserved: LongBytes(b"") });
         out.ask(LaneId(number), Command::Barrier, reply.into());
         Ok(())

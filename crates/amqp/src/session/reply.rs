@@ -1,7 +1,9 @@
 //! The core's answers, as frames.
 
 use bytes::BytesMut;
-use warren_core::{Answer, Command, Error, Fetched, LaneId, Message, Name, Separator, Verdict};
+use warren_core::{
+    Answer, Command, Error, Fetched, LaneId, Message, Name, Separator, Stamp, Verdict,
+};
 
 use super::{AmqpSession, CONNECTION, Output};
 use crate::codec::frame::{CONTENT_HEADER_OVERHEAD, FRAME_OVERHEAD, Frame, write_method};
@@ -93,12 +95,14 @@ impl AmqpSession {
         &self,
         channel: u16,
         message: &Message,
+        stamp: Option<Stamp>,
         out: &mut Output,
         write_opening: impl FnOnce(&str, &str, &mut BytesMut),
     ) {
         let wire = &mut out.wire;
         write_opening(&message.exchange, &message.subject.written_with(Separator::Dot), wire);
-        let properties = &properties_within(message, self.frame_max - CONTENT_HEADER_OVERHEAD);
+        let properties =
+            &properties_within(message, stamp, self.frame_max - CONTENT_HEADER_OVERHEAD);
         Frame::Header { body_bytes: message.body.len() as u64, properties }.write(channel, wire);
         for part in message.body.chunks(self.frame_max - FRAME_OVERHEAD) {
             Frame::Body(part).write(channel, wire);
@@ -134,7 +138,7 @@ impl AmqpSession {
     /// Clients take a return to be about the first message that is not confirmed yet.
     fn write_return(&mut self, channel: u16, message: &Message, out: &mut Output) {
         self.release_confirm(out);
-        self.write_message(channel, message, out, |exchange, key, wire| {
+        self.write_message(channel, message, None, out, |exchange, key, wire| {
             let (code, text) = (NO_ROUTE.0, NO_ROUTE.1);
             write_method(channel, &Method::BasicReturn { code, text, exchange, key }, wire);
         });
@@ -165,8 +169,8 @@ impl AmqpSession {
             (Reply::Cancelled(consumer), _) => Method::BasicCancelOk { consumer },
             (Reply::Fetched, Answer::Fetched(None)) => Method::BasicGetEmpty { reserved: "" },
             (Reply::Fetched, Answer::Fetched(Some(fetched))) => {
-                let &Fetched { tag, redelivered, ref message, remaining, .. } = fetched;
-                return self.write_message(channel, message, out, |exchange, key, wire| {
+                let &Fetched { tag, redelivered, stamp, ref message, remaining } = fetched;
+                return self.write_message(channel, message, stamp, out, |exchange, key, wire| {
                     let messages = count(remaining);
                     let get_ok = Method::BasicGetOk { tag, redelivered, exchange, key, messages };
                     write_method(channel, &get_ok, wire);

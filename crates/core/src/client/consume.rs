@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::journal::Reading;
 use super::lane::{Subscription, Unsettled};
 use super::{Peer, State};
+use crate::courier::Reading;
+use crate::error::Resource;
 use crate::limits::check_label;
 use crate::mailbox::{ConsumerKey, Letter};
-use crate::queue::{Consumer, Entry, Fetch, Queue};
-use crate::{AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome};
+use crate::queue::{Consumer, Entry, Fate, Fetch, Queue};
+use crate::rules::ConsumerRules;
+use crate::{
+    AckMode, Answer, Consume, Delivery, Error, Event, Fetched, LaneId, Outcome, UnixMillis,
+};
 
 /// How much of a client's unsettled deliveries stays in memory. The log keeps the rest.
 const UNSETTLED_BYTES_MAX: usize = 16 << 20;
@@ -25,18 +29,23 @@ impl State {
         }
         check_label(&consume.label)?;
         let queue = self.usable_queue(&consume.queue)?;
-        let key = self.subscriptions.vacant_key();
+        let rules = ConsumerRules::read(&consume.arguments, &queue.rules, queue.now())
+            .map_err(|invalid| invalid.of(Resource::queue(&queue.spec.name, queue.vhost())))?;
+        let (key, mailbox) = (self.subscriptions.vacant_key(), Arc::clone(&self.mailbox));
         let shared = Arc::clone(&self.lane(lane_id).shared_prefetch);
-        let consumer = Consumer::new(&consume, Arc::clone(&self.mailbox), key, Arc::clone(&shared));
-        let attached = queue.lock().attach(consumer, &mut self.wakeups);
-        let slot = attached.map_err(|refusal| self.refused(&queue, refusal))?;
+        let consumer = Consumer::new(&consume, rules.priority, mailbox, key, Arc::clone(&shared));
+        let attached = queue.attach(consumer, rules.start, &mut self.courier.fallout);
+        let slot = attached.map_err(|refusal| refusal.of(&queue))?;
         self.lane(lane_id).consumers.insert(consume.label.clone(), key);
         if self.subscriptions.is_empty() {
             // Most clients never have a second one.
             self.subscriptions.reserve_exact(1);
         }
-        let reading = queue.spec.outlives_restart().then(|| self.journal.open(queue.spec.id));
-        let mut subscription = Subscription::detached(lane_id, queue, reading);
+        let marks_redelivery = queue.spec.outlives_restart() && !queue.is_stream();
+        let reading = marks_redelivery.then(|| self.courier.journal.open(queue.spec.id));
+        let timeout_ms = rules.timeout_ms.or(self.broker.limits().consumer_timeout_ms);
+        let timeout_ms = timeout_ms.filter(|_| consume.times_out);
+        let mut subscription = Subscription::detached(lane_id, queue, reading, timeout_ms);
         subscription.attach(
             consume.label,
             slot,
@@ -54,38 +63,38 @@ impl State {
         needs_ack: bool,
     ) -> Result<Option<Answer>, Error> {
         let queue = self.usable_queue(queue)?;
-        let mut state = queue.lock();
-        let entry = match state.fetch(&self.mailbox) {
-            Fetch::Got(entry) => entry,
+        let fetched = queue.fetch(&self.mailbox, &mut self.courier.fallout);
+        let (entry, remaining) = match fetched.map_err(|refusal| refusal.of(&queue))? {
+            Fetch::Got { entry, remaining } => (entry, remaining),
             Fetch::Empty => return Ok(Some(Answer::Fetched(None))),
             Fetch::Loading => {
                 self.awaited += 1;
                 return Ok(None);
             }
         };
-        let remaining = state.message_count();
-        drop(state);
-
         let reading = queue.spec.outlives_restart().then(|| self.fetch_reading(&queue));
-        let Entry { redelivered, returns, .. } = entry;
+        let (redelivered, stamp) = (entry.place.redelivered, queue.stamp(&entry.place));
         let (tag, message) = (self.lane(lane).next_tag(), Arc::clone(&entry.message));
         if needs_ack {
-            let key = self.subscriptions.insert(Subscription::detached(lane, queue, reading));
+            let usual_ms = self.broker.limits().consumer_timeout_ms;
+            let timeout_ms = queue.rules.consumer_timeout_ms.or(usual_ms);
+            let key =
+                self.subscriptions.insert(Subscription::detached(lane, queue, reading, timeout_ms));
             self.await_settlement(key, tag, entry);
         } else {
-            self.journal.note_removed(queue.spec.id, entry.stored);
+            self.courier.journal.note_removed(&queue, &entry.place);
         }
-        Ok(Some(Answer::Fetched(Some(Fetched { tag, redelivered, returns, message, remaining }))))
+        Ok(Some(Answer::Fetched(Some(Fetched { tag, redelivered, stamp, message, remaining }))))
     }
 
     /// Kept between fetches, so that only the first waits for the disk.
     fn fetch_reading(&mut self, queue: &Queue) -> Arc<Reading> {
         if self.fetch_readings.len() >= FETCH_READINGS_MAX {
-            self.journal.flush();
+            self.courier.journal.flush();
             self.fetch_readings.clear();
         }
         let id = queue.spec.id;
-        Arc::clone(self.fetch_readings.entry(id).or_insert_with(|| self.journal.open(id)))
+        Arc::clone(self.fetch_readings.entry(id).or_insert_with(|| self.courier.journal.open(id)))
     }
 
     #[inline]
@@ -104,32 +113,39 @@ impl State {
             consumer: &subscription.label,
             tag,
             needs_ack,
-            redelivered: entry.redelivered,
+            redelivered: entry.place.redelivered,
             message: &entry.message,
-            marks: &entry.marks,
+            marks: &entry.place.marks,
+            stamp: subscription.queue.stamp(&entry.place),
         }));
         if needs_ack {
             self.await_settlement(key, tag, entry);
         } else {
-            self.journal.note_removed(subscription.queue.spec.id, entry.stored);
+            self.courier.journal.note_removed(&subscription.queue, &entry.place);
         }
     }
 
     #[inline]
     fn await_settlement(&mut self, key: ConsumerKey, tag: u64, entry: Entry) {
-        let mut entry = entry.lend();
-        if self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX {
-            let receipt = self.journal.spill(&self.subscriptions[key].queue, &mut entry);
+        let (mut entry, subscription) = (entry.lend(), &mut self.subscriptions[key]);
+        let queue = &subscription.queue;
+        if queue.is_stream() {
+            // It cannot come back.
+            entry.message = None;
+        } else if self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX {
+            let receipt = self.courier.journal.spill(queue, &mut entry);
             if let Some(receipt) = receipt.filter(|receipt| receipt.is_congested) {
                 self.deliveries_after = receipt.ticket;
             }
             entry.lighten();
         }
         self.settlements.unsettled_bytes += entry.footprint();
-        let subscription = &mut self.subscriptions[key];
         subscription.unsettled += 1;
+        let deadline =
+            subscription.timeout_ms.map_or(UnixMillis::NEVER, |it| queue.now().after(it));
         let lane = self.lanes.entry(subscription.lane).or_default();
-        lane.unsettled.insert(tag, Unsettled { subscription: key, entry });
+        lane.unsettled.insert(tag, Unsettled { subscription: key, entry, deadline });
+        self.watch(deadline);
     }
 
     /// Resumes stalled consumers for as long as there is credit. Each that stalls again goes to
@@ -143,7 +159,7 @@ impl State {
                 continue;
             }
             if let Some(slot) = subscription.slot {
-                subscription.queue.lock().resume(slot, &mut self.wakeups);
+                subscription.queue.resume(slot, &mut self.courier.fallout);
             }
             self.stalled.remove(index);
         }
@@ -191,7 +207,7 @@ impl State {
         for &key in keys {
             let subscription = &mut self.subscriptions[key];
             if let Some(slot) = subscription.slot.take() {
-                subscription.queue.lock().detach(slot);
+                subscription.queue.detach(slot, &mut self.courier.fallout);
             }
             // A consumer that a shutdown ends has not left, and its queue must be there afterwards.
             if subscription.queue.spec.auto_delete && !self.broker.is_shutting_down() {
@@ -201,7 +217,7 @@ impl State {
         }
         self.take_back_letters(&keys.iter().copied().collect());
         for delivery in requeued {
-            let (subscriptions, journal) = (&mut self.subscriptions, &mut self.journal);
+            let (subscriptions, journal) = (&mut self.subscriptions, &mut self.courier.journal);
             self.settlements.add(subscriptions, journal, delivery, Outcome::Requeue);
         }
         self.flush_settlements();
@@ -221,7 +237,7 @@ impl State {
                 Letter::Delivery { consumer, entry, needs_ack } if ended.contains(&consumer) => {
                     let subscription = &mut self.subscriptions[consumer];
                     subscription.settled += u32::from(needs_ack);
-                    subscription.returning.push(entry.lend());
+                    subscription.returning.push((entry.lend(), Fate::Requeue));
                 }
                 Letter::Stalled(key) | Letter::QueueDeleted(key) if ended.contains(&key) => {}
                 other => self.letters.push_back(other),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::State;
 use crate::error::Resource;
-use crate::queue::{Queue, Refusal};
+use crate::queue::Queue;
 use crate::storage::Record;
-use crate::topology::{Effect, RESERVED_PREFIX, inert_arguments};
+use crate::topology::{Effect, RESERVED_PREFIX};
 use crate::{
     Answer, Binding, BindingOptions, Change, DEFAULT_EXCHANGE, DeclareQueue, Destination, Error,
     ExchangeSpec, Name, QueueName, QueueSpec, TopologyChange,
@@ -14,11 +14,8 @@ use crate::{
 
 impl State {
     pub(super) fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<Answer, Error> {
-        let (name, inert) = (spec.name.clone(), inert_arguments(&spec.arguments));
-        if self.change(TopologyChange::AddExchange(spec))? != Effect::None && !inert.is_empty() {
-            tracing::warn!(exchange = ?name, arguments = ?inert, "these arguments have no effect");
-        }
-        Ok(Answer::Done)
+        let spec = ExchangeSpec { annex: self.broker.next_queue_id(), ..spec };
+        self.change(TopologyChange::AddExchange(spec)).map(|_| Answer::Done)
     }
 
     pub(super) fn inspect_exchange(&self, name: &str) -> Result<Answer, Error> {
@@ -40,7 +37,7 @@ impl State {
         let (vhost, name) = (self.vhost()?, declare.name.name());
         let find = || vhost.topology.read().queue(&name).cloned();
         if let Ok(old) = find()
-            && old.lock().is_closed()
+            && old.is_closed()
         {
             // Another client is between closing and removing it, and this one must not get it.
             self.change(TopologyChange::RemoveQueue { name: name.clone(), id: old.spec.id })?;
@@ -51,8 +48,7 @@ impl State {
         {
             return Err(Error::ReservedName { kind: "queue", name });
         }
-        let inert = inert_arguments(&declare.arguments);
-        let effect = self.change(TopologyChange::AddQueue(QueueSpec {
+        self.change(TopologyChange::AddQueue(QueueSpec {
             id: self.broker.next_queue_id(),
             name: name.clone(),
             durable: declare.durable,
@@ -60,9 +56,6 @@ impl State {
             owner: declare.exclusive.then_some(self.id),
             arguments: declare.arguments,
         }))?;
-        if effect != Effect::None && !inert.is_empty() {
-            tracing::warn!(queue = ?name, arguments = ?inert, "these arguments have no effect");
-        }
         // Another client may have deleted it already.
         let Ok(queue) = find() else {
             return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
@@ -70,11 +63,11 @@ impl State {
         if queue.spec.owner == Some(self.id) {
             self.owned_queues.insert(name, Arc::clone(&queue));
         }
-        Ok(describe(&queue))
+        Ok(self.describe(&queue))
     }
 
-    pub(super) fn inspect_queue(&self, name: &str) -> Result<Answer, Error> {
-        self.usable_queue(name).map(|queue| describe(&queue))
+    pub(super) fn inspect_queue(&mut self, name: &str) -> Result<Answer, Error> {
+        self.usable_queue(name).map(|queue| self.describe(&queue))
     }
 
     pub(super) fn find_queue(&self, name: &str) -> Result<Answer, Error> {
@@ -83,12 +76,16 @@ impl State {
 
     pub(super) fn purge_queue(&mut self, name: &str) -> Result<Answer, Error> {
         let queue = self.usable_queue(name)?;
-        let purged = queue.lock().purge();
-        let (count, stored) = (purged.len(), purged.into_stored());
-        if !stored.is_empty() {
-            self.journal.append(&[Record::Removed(queue.spec.id, &stored)]);
+        let purged =
+            queue.purge(&mut self.courier.fallout).map_err(|refusal| refusal.of(&queue))?;
+        let (stored, lasting_bytes) = purged.stored();
+        if queue.deduplication().is_some() {
+            stored.iter().for_each(|sequence| queue.release_key(sequence));
         }
-        Ok(Answer::Removed(count))
+        if !stored.is_empty() {
+            self.courier.journal.append(&[Record::Removed(queue.spec.id, &stored, lasting_bytes)]);
+        }
+        Ok(Answer::Removed(purged.len()))
     }
 
     pub(super) fn delete_queue(
@@ -112,8 +109,9 @@ impl State {
         if_unused: bool,
         if_empty: bool,
     ) -> Result<usize, Error> {
-        let closed = queue.lock().close(if_unused, if_empty, &mut self.wakeups);
-        let messages = closed.map_err(|refusal| self.refused(queue, refusal))?.len();
+        self.forward_departures();
+        let closed = queue.close(if_unused, if_empty, &mut self.courier.fallout);
+        let messages = closed.map_err(|refusal| refusal.of(queue))?;
         let (name, id) = (queue.spec.name.clone(), queue.spec.id);
         if self.owned_queues.get(&name).is_some_and(|owned| owned.spec.id == id) {
             self.owned_queues.remove(&name);
@@ -147,15 +145,9 @@ impl State {
         Ok(queue)
     }
 
-    pub(super) fn refused(&self, queue: &Queue, refusal: Refusal) -> Error {
-        let vhost = self.vhost.as_ref().map_or("", |vhost| &vhost.name);
-        let resource = Resource::queue(&queue.spec.name, vhost);
-        match refusal {
-            Refusal::Closed => Error::NotFound(resource),
-            Refusal::InExclusiveUse => Error::InExclusiveUse(resource),
-            Refusal::InUse => Error::InUse(resource),
-            Refusal::NotEmpty => Error::NotEmpty(resource),
-        }
+    fn describe(&mut self, queue: &Arc<Queue>) -> Answer {
+        let (messages, consumers) = queue.note_use(&mut self.courier.fallout);
+        Answer::Queue { name: queue.spec.name.clone(), messages, consumers }
     }
 
     fn refuse_locked_destination(&self, binding: &Binding) -> Result<(), Error> {
@@ -175,14 +167,9 @@ impl State {
         // A change that has no effect may repeat one that is not stored yet.
         if is_saved || effect != Effect::Transient {
             let receipt = self.broker.last_edit();
-            self.journal.promise(receipt.ticket);
-            self.journal.heed_congestion(receipt);
+            self.courier.journal.promise(receipt.ticket);
+            self.courier.journal.heed_congestion(receipt);
         }
         Ok(effect)
     }
-}
-
-fn describe(queue: &Arc<Queue>) -> Answer {
-    let (name, state) = (queue.spec.name.clone(), queue.lock());
-    Answer::Queue { name, messages: state.message_count(), consumers: state.consumer_count() }
 }

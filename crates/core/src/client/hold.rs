@@ -111,7 +111,7 @@ impl State {
         if takes_memory && self.broker.pressure().poll_room(self.id, waker).is_pending() {
             return Some(Obstacle::Shortage(Shortage::Memory));
         }
-        self.journal.poll_caught_up(waker).is_pending().then_some(Obstacle::Congestion)
+        self.courier.journal.poll_caught_up(waker).is_pending().then_some(Obstacle::Congestion)
     }
 }
 

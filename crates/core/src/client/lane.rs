@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::journal::Reading;
+use crate::courier::{Consignment, Reading};
 use crate::mailbox::ConsumerKey;
-use crate::queue::{Lent, Queue, SharedPrefetch, Slot};
-use crate::{LaneId, Marks, Message, Name, Outcome, TransactionId};
+use crate::queue::{Fate, Lent, Queue, SharedPrefetch, Slot};
+use crate::{LaneId, Name, Outcome, TransactionId, UnixMillis};
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -33,6 +33,7 @@ impl Lane {
 pub(super) struct Unsettled {
     pub(super) subscription: ConsumerKey,
     pub(super) entry: Lent,
+    pub(super) deadline: UnixMillis,
 }
 
 /// Ties deliveries to the queue that they came from. It is made by a consumer or by a fetch, and
@@ -47,17 +48,24 @@ pub(super) struct Subscription {
     pub(super) slot: Option<Slot>,
     /// The credit that its deliveries use; a fetch, or a consumer without acks, uses none.
     pub(super) shared_prefetch: Option<Arc<SharedPrefetch>>,
+    /// How long each of its deliveries may go unsettled.
+    pub(super) timeout_ms: Option<u64>,
     pub(super) unsettled: u32,
     /// None of its unsettled deliveries has a lower tag, so a search for them can start here.
     pub(super) lowest_tag: u64,
     /// Settled, but the queue has not been told yet.
     pub(super) settled: u32,
     /// To be given back when the queue is told.
-    pub(super) returning: Vec<Lent>,
+    pub(super) returning: Vec<(Lent, Fate)>,
 }
 
 impl Subscription {
-    pub(super) fn detached(lane: LaneId, queue: Arc<Queue>, reading: Option<Arc<Reading>>) -> Self {
+    pub(super) fn detached(
+        lane: LaneId,
+        queue: Arc<Queue>,
+        reading: Option<Arc<Reading>>,
+        timeout_ms: Option<u64>,
+    ) -> Self {
         Self {
             lane,
             label: Name::default(),
@@ -65,6 +73,7 @@ impl Subscription {
             _reading: reading,
             slot: None,
             shared_prefetch: None,
+            timeout_ms,
             unsettled: 0,
             lowest_tag: 0,
             settled: 0,
@@ -79,20 +88,10 @@ impl Subscription {
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    pub(super) publishes: Vec<RoutedMessage>,
+    /// They are routed when they are published, as on RabbitMQ.
+    pub(super) publishes: Vec<Consignment>,
+    /// For each of those, whether it is mandatory.
+    pub(super) mandatory: Vec<bool>,
     pub(super) settlements: Vec<(u64, Unsettled, Outcome)>,
     pub(super) bytes: usize,
-}
-
-/// A message in a transaction. It is routed when it is published, so a commit cannot half fail.
-pub(super) struct RoutedMessage {
-    pub(super) message: Arc<Message>,
-    pub(super) mandatory: bool,
-    pub(super) targets: Vec<(Arc<Queue>, Marks)>,
-}
-
-impl RoutedMessage {
-    pub(super) fn targets(&self) -> impl Iterator<Item = (&Arc<Queue>, &Marks)> {
-        self.targets.iter().map(|(queue, marks)| (queue, marks))
-    }
 }

@@ -1,15 +1,16 @@
 //! The core's side of one connection.
 //!
 //! This module decides when commands run and when they are answered. What they do is in
-//! [`declare`], [`publish`], [`consume`] and [`settle`].
+//! [`declare`], [`publish`], [`consume`], [`settle`] and [`transaction`].
 
 mod consume;
 mod declare;
 mod hold;
-mod journal;
 mod lane;
 mod publish;
 mod settle;
+mod timeout;
+mod transaction;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -20,24 +21,22 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use self::hold::Held;
-use self::journal::{Journal, Reading};
 use self::lane::{Lane, Subscription};
 use self::settle::Settlements;
-use crate::mailbox::{ConsumerKey, Letter, Mailbox, Wakeups};
+use crate::clock::Alarm;
+use crate::courier::{Courier, Reading};
+use crate::mailbox::{ConsumerKey, Letter, Mailbox};
 use crate::pressure::Meter;
 use crate::queue::Queue;
 use crate::storage::Ticket;
+use crate::topology::Routing;
 use crate::vhost::Vhost;
 use crate::{
     Answer, Broker, ClientId, Command, DEFAULT_VHOST, Error, Event, LaneId, Message, Name, Publish,
-    QueueId, Request, Verdict,
+    QueueId, Request, UnixMillis, Verdict,
 };
 
-/// The work after which a client lets go of its thread and of the vhost's read lock, counted in
-/// steps of routing and messages put into queues. It keeps a wide fan-out or a costly match from
-/// holding up other clients.
-const WORK_PER_TURN: usize = 32 * 1024;
-/// What any other command counts as.
+/// What a command counts as in a turn's work, unless it is pipelined.
 const COMMAND_WORK: usize = 64;
 /// How many answers may wait for the log before further commands do.
 const ANSWERS_MAX: usize = 64 * 1024;
@@ -109,7 +108,7 @@ struct State {
     /// For the memory that unsettled deliveries and open transactions take.
     meter: Meter,
 
-    journal: Journal,
+    courier: Courier,
     fetch_readings: HashMap<QueueId, Arc<Reading>>,
     /// Letters stay unread until this is safe.
     deliveries_after: Ticket,
@@ -119,9 +118,8 @@ struct State {
     letters: VecDeque<Letter>,
     /// How many `Finished` letters must come before anything more is run or answered.
     awaited: usize,
-    /// How much has been done in this turn.
-    work: usize,
-    wakeups: Wakeups,
+    /// For the first delivery to time out, or earlier.
+    alarm: Alarm,
 }
 
 impl<Token> Client<Token> {
@@ -130,7 +128,7 @@ impl<Token> Client<Token> {
         let mailbox = Arc::default();
         let state = State {
             id: broker.register(&mailbox),
-            journal: Journal::new(Arc::clone(broker.store())),
+            courier: Courier::new(Arc::clone(broker.store())),
             broker,
             is_local,
             user: None,
@@ -149,10 +147,14 @@ impl<Token> Client<Token> {
             mailbox,
             letters: VecDeque::new(),
             awaited: 0,
-            work: 0,
-            wakeups: Wakeups::default(),
+            alarm: Alarm::OFF,
         };
         Self { state, answers: VecDeque::new(), held: None }
+    }
+
+    /// To be called before each turn.
+    pub fn set_time(&self, now: UnixMillis) {
+        self.state.broker.set_time(now);
     }
 
     pub fn is_logged_in(&self) -> bool {
@@ -167,7 +169,7 @@ impl<Token> Client<Token> {
     /// Runs the peer's commands and gives it all the events there are, for one turn. `waker` is
     /// woken when the store or a shortage no longer holds it up; for the rest, see [`Self::park`].
     pub fn advance<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
-        self.state.work = 0;
+        self.state.courier.start_turn();
         loop {
             // Asked first, so that no delivery gets ahead of the answer that it waited with.
             let may_deliver = self.state.may_deliver(waker);
@@ -180,10 +182,11 @@ impl<Token> Client<Token> {
                 continue;
             }
             self.review_hold(peer, waker);
-            if self.state.work >= WORK_PER_TURN || !self.can_run(peer) {
+            if self.state.courier.is_turn_over() || !self.can_run(peer) {
                 break;
             }
             self.run(peer, waker);
+            self.state.forward_departures();
         }
         self.state.resume_stalled();
         self.state.end_turn();
@@ -225,19 +228,19 @@ impl<Token> Client<Token> {
             && requests.front().is_some_and(|request| is_pipelined(&request.command))
         {
             let topology = vhost.topology.read();
-            let mut targets = vec![];
-            while self.state.work < WORK_PER_TURN
+            let mut routing = Routing::default();
+            while !self.state.courier.is_turn_over()
                 && let Some(request) =
                     requests.pop_front_if(|it| is_pipelined(&it.command) && self.admits(it, waker))
             {
                 self.run_one::<P>(request, |state, lane, command| match command {
                     Command::Publish(publish) => {
-                        state.publish(lane, publish, &topology, &mut targets).map(Step::Answered)
+                        state.publish(lane, publish, &topology, &mut routing).map(Step::Answered)
                     }
                     Command::Settle(settle) => state.settle(lane, &settle).map(Step::Answered),
                     _ => unreachable!("only these two are pipelined"),
                 });
-                self.state.work += 1;
+                self.state.courier.work += 1;
             }
             self.state.flush_settlements();
         } else if let Some(request) = requests.pop_front() {
@@ -246,9 +249,9 @@ impl<Token> Client<Token> {
             }
             // What a command causes comes after its answer, however long that waits.
             let answered_after =
-                self.answers.back().map_or(self.state.journal.promised(), |it| it.after);
+                self.answers.back().map_or(self.state.courier.journal.promised(), |it| it.after);
             self.state.deliveries_after = self.state.deliveries_after.max(answered_after);
-            self.state.work += COMMAND_WORK;
+            self.state.courier.work += COMMAND_WORK;
         }
     }
 
@@ -278,7 +281,7 @@ impl<Token> Client<Token> {
                 Err(error)
             }
         };
-        let journal = &mut self.state.journal;
+        let journal = &mut self.state.courier.journal;
         let after = if speaks_for_acks {
             journal.flush();
             journal.latest()
@@ -294,7 +297,8 @@ impl<Token> Client<Token> {
             && peer.is_open()
             && let Some(next) = self.answers.front()
         {
-            let Poll::Ready(synced) = self.state.journal.poll_safe(next.after, waker) else {
+            let Poll::Ready(synced) = self.state.courier.journal.poll_safe(next.after, waker)
+            else {
                 return;
             };
             let Some(Pending { lane, token, quiet, result, .. }) = self.answers.pop_front() else {
@@ -326,6 +330,7 @@ impl<Token> Client<Token> {
                 }
                 Letter::Stalled(consumer) => state.stalled.push_back(consumer),
                 Letter::QueueDeleted(consumer) => state.lose_queue(consumer, peer),
+                Letter::Alarm => state.time_out(peer),
                 Letter::Finished => state.awaited -= 1,
                 Letter::Evicted(eviction) => peer.handle_event(Event::Evicted(eviction)),
             }
@@ -380,7 +385,7 @@ impl State {
                 self.lane(lane).shared_prefetch.set_limit(limit);
                 Answer::Done
             }
-            Command::Commit(transaction) => self.commit(lane, transaction),
+            Command::Commit(transaction) => self.commit(lane, transaction)?,
             Command::Rollback(transaction) => self.roll_back(lane, transaction),
             Command::CloseLane => self.close_lane(lane),
             Command::Barrier | Command::Ping => Answer::Done,
@@ -404,7 +409,7 @@ impl State {
 
     fn claim(&mut self, name: Name) -> Result<Answer, Error> {
         assert!(self.claim.is_none(), "a client claims one name");
-        self.vhost()?.claim(name.clone(), &self.mailbox, &mut self.wakeups);
+        self.vhost()?.claim(name.clone(), &self.mailbox, &mut self.courier.fallout.wakeups);
         self.claim = Some(name);
         self.awaited += 1;
         Ok(Answer::Done)
@@ -419,16 +424,25 @@ impl State {
     }
 
     fn may_deliver(&mut self, waker: &Waker) -> bool {
-        self.journal.poll_safe(self.deliveries_after, waker).is_ready()
+        self.courier.journal.poll_safe(self.deliveries_after, waker).is_ready()
+    }
+
+    /// Now, so that the client's next command finds its dead letters where they go.
+    #[inline]
+    fn forward_departures(&mut self) {
+        self.courier.forward_departures(&self.broker, Waker::noop());
     }
 
     fn end_turn(&mut self) {
         self.flush_settlements();
+        self.forward_departures();
         let bytes = self.settlements.unsettled_bytes + self.transaction_bytes;
         if let Some(growth) = self.meter.update(bytes) {
             self.broker.pressure().add(growth);
         }
-        drop(mem::take(&mut self.wakeups));
+        self.courier.end_turn();
+        // What is left is the timekeeper's.
+        drop(mem::take(&mut self.courier.fallout));
     }
 }
 
@@ -438,15 +452,17 @@ impl Drop for State {
         for queue in mem::take(&mut self.owned_queues).into_values() {
             self.remove_queue(&queue, false, false).ok();
         }
-        if let Some(message) = self.will.take() {
+        if let Some(mut message) = self.will.take() {
+            self.restamp(&mut message);
             let will = Publish { message, mandatory: false, claimed_user: None, transaction: None };
             self.publish_last(LaneId::default(), will);
         }
         self.end_turn();
         // Last, so that whoever takes the name finds nothing of this client.
         if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {
-            vhost.release(name, &self.mailbox, &mut self.wakeups);
+            vhost.release(name, &self.mailbox, &mut self.courier.fallout.wakeups);
         }
+        self.broker.clock().cancel(&mut self.alarm);
         self.broker.unregister(self.id);
     }
 }

@@ -4,13 +4,14 @@ use std::mem;
 use std::sync::Arc;
 
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::State;
-use super::journal::Journal;
 use super::lane::{Lane, Subscription, Unsettled};
+use crate::courier::Journal;
 use crate::mailbox::ConsumerKey;
-use crate::queue::Lent;
-use crate::{Answer, Error, LaneId, Outcome, QueueId, Selection, Settle};
+use crate::queue::{Fate, Place, Queue};
+use crate::{Answer, Death, Error, LaneId, Outcome, QueueId, Selection, Settle, UnixMillis};
 
 /// What queues are still to be told, so that a batch of acks locks each queue once.
 #[derive(Default)]
@@ -26,7 +27,7 @@ impl Settlements {
         &mut self,
         subscriptions: &mut Slab<Subscription>,
         journal: &mut Journal,
-        Unsettled { subscription: key, mut entry }: Unsettled,
+        Unsettled { subscription: key, mut entry, .. }: Unsettled,
         outcome: Outcome,
     ) {
         let subscription = &mut subscriptions[key];
@@ -36,15 +37,9 @@ impl Settlements {
         subscription.unsettled -= 1;
         subscription.settled += 1;
         self.unsettled_bytes -= entry.footprint();
-        let queue = &subscription.queue.spec;
-        match outcome {
-            Outcome::Accept | Outcome::Reject => journal.note_removed(queue.id, entry.stored),
-            Outcome::Requeue => {
-                journal.note_returned(queue.id, entry.stored.filter(|_| queue.outlives_restart()));
-                entry.returns = entry.returns.saturating_add(1);
-                entry.redelivered = true;
-                subscription.returning.push(entry);
-            }
+        match decide(&subscription.queue, &mut entry.place, outcome, journal) {
+            Some(fate) => subscription.returning.push((entry, fate)),
+            None => journal.note_removed(&subscription.queue, &entry.place),
         }
     }
 
@@ -52,6 +47,39 @@ impl Settlements {
     pub(super) fn touch(&mut self, key: ConsumerKey, subscription: &Subscription) {
         self.touched.push((subscription.queue.spec.id, key));
     }
+}
+
+/// What becomes of a settled delivery, unless that is the end of it.
+#[inline]
+fn decide(
+    queue: &Queue,
+    place: &mut Place,
+    outcome: Outcome,
+    journal: &mut Journal,
+) -> Option<Fate> {
+    let death = match outcome {
+        Outcome::Accept => return None,
+        Outcome::Reject => Death::Rejected,
+        Outcome::Requeue | Outcome::Release => {
+            let (rules, has_failed) = (&queue.rules, outcome == Outcome::Requeue);
+            place.returns.count(has_failed);
+            place.redelivered = true;
+            journal.note_returned(queue, place, has_failed);
+            if rules.delivery_limit.is_none_or(|limit| u64::from(place.returns.all) <= limit) {
+                let Some(rest) = rules.rest_ms(has_failed, place.returns.failed) else {
+                    return Some(Fate::Requeue);
+                };
+                let until = queue.now().after(rest);
+                journal.note_aside(queue, place, until, None);
+                return Some(Fate::Rest(until));
+            }
+            Death::DeliveryLimit
+        }
+    };
+    queue.forwards().then(|| {
+        journal.note_aside(queue, place, UnixMillis(0), Some(death));
+        Fate::Die(death)
+    })
 }
 
 impl State {
@@ -75,7 +103,8 @@ impl State {
         for (tag, delivery) in unsettled.extract_if(tags, is_selected) {
             match settle.transaction {
                 None => {
-                    let (subscriptions, journal) = (&mut self.subscriptions, &mut self.journal);
+                    let (subscriptions, journal) =
+                        (&mut self.subscriptions, &mut self.courier.journal);
                     self.settlements.add(subscriptions, journal, delivery, settle.outcome);
                 }
                 Some(id) => {
@@ -84,7 +113,7 @@ impl State {
                 }
             }
         }
-        if settle.outcome == Outcome::Requeue {
+        if matches!(settle.outcome, Outcome::Requeue | Outcome::Release) {
             // Now, or a publish later in the batch could overtake it.
             self.flush_settlements();
         }
@@ -98,14 +127,16 @@ impl State {
         if slot.is_none() && (queue.spec.auto_delete || queue.spec.owner.is_some()) {
             return;
         }
-        let bytes: usize = returning.iter().map(Lent::footprint).sum();
+        let bytes: usize = returning.iter().map(|(entry, _)| entry.footprint()).sum();
         if bytes > 0 && bytes > self.broker.pressure().head_allowance(slot.is_some()) {
-            returning.iter_mut().for_each(|entry| _ = self.journal.spill(queue, entry));
+            returning
+                .iter_mut()
+                .for_each(|(entry, _)| _ = self.courier.journal.spill(queue, entry));
         }
     }
 
     pub(super) fn flush_settlements(&mut self) {
-        self.journal.flush();
+        self.courier.journal.flush();
         let mut touched = mem::take(&mut self.settlements.touched);
         touched.sort_unstable();
         touched.dedup();
@@ -113,20 +144,21 @@ impl State {
         // A queue gets back all its entries at once, or it could pass them on out of order.
         for of_one_queue in touched.chunk_by(|a, b| a.0 == b.0) {
             let queue = Arc::clone(&self.subscriptions[of_one_queue[0].1].queue);
-            let returns = of_one_queue.iter().map(|&(_, key)| {
+            let (mut returns, mut credits) = (vec![], SmallVec::<[_; 2]>::new());
+            for &(_, key) in of_one_queue {
                 let subscription = &mut self.subscriptions[key];
                 let settled = mem::take(&mut subscription.settled);
                 subscription.shared_prefetch.iter().for_each(|shared| shared.release(settled));
-                let credit = subscription.slot.map(|slot| (slot, settled));
-                let returning = mem::take(&mut subscription.returning);
-                if credit.is_none() && subscription.unsettled == 0 {
+                credits.extend(subscription.slot.map(|slot| (slot, settled)));
+                returns.extend(mem::take(&mut subscription.returning));
+                if subscription.slot.is_none() && subscription.unsettled == 0 {
                     self.subscriptions.remove(key);
                 }
-                (returning, credit)
-            });
-            let refused = queue.lock().settle(returns, &mut self.wakeups);
-            refused.into_iter().for_each(|it| self.journal.note_removed(queue.spec.id, Some(it)));
+            }
+            for (entry, _) in queue.settle(returns, &credits, &mut self.courier.fallout) {
+                self.courier.journal.note_removed(&queue, &entry.place);
+            }
         }
-        self.journal.flush();
+        self.courier.journal.flush();
     }
 }

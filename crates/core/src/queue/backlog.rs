@@ -1,188 +1,219 @@
-//! The messages that wait for a consumer: a short head in memory, and a tail in the log.
+//! The messages that wait for a consumer: a line for each priority, and those that rest.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::iter::once;
+use std::mem;
 
-use super::{Entry, Lent};
-use crate::storage::{Loaded, NumberSet, Sequence, StoreError, Tail};
-use crate::{Marks, Message};
+use super::line::{Line, Part, Tail};
+use super::{Entry, Lent, Place, Queue};
+use crate::UnixMillis;
+use crate::rules::QueueRules;
+use crate::storage::{Aside, Kept, Loaded, NumberSet, Particulars};
 
-/// An emptied backlog keeps its allocation only up to this many entries.
-const SPARE_CAPACITY_MAX: usize = 256;
-const LOAD_MESSAGES_MAX: usize = 4096;
-
-/// In the order of arrival: `returned`, then `line`, then `tail`.
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    /// These came back out of order, or without their messages. By position.
-    returned: BTreeMap<u64, Lent>,
-    line: VecDeque<Entry>,
-    /// Never empty. While there is one, all arrivals join it.
-    tail: Option<Box<Tail>>,
-    /// The footprint of `returned` and `line`.
-    head_bytes: usize,
-    last_position: u64,
+    lowest: Line,
+    higher: BTreeMap<u8, Line>,
+    /// Of the lines.
+    ready: Tally,
+    /// Entries that came back, and regain their places later. By that time, level and position.
+    resting: BTreeMap<(UnixMillis, u8, u64), Lent>,
+    resting_bytes: usize,
 }
 
-/// Messages that a backlog needs from the log.
-pub(super) struct Wanted {
-    pub(super) sequences: Vec<Sequence>,
-    /// Where each belongs in `returned`. Empty if they are for the tail.
-    pub(super) positions: Vec<u64>,
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) count: u64,
+    pub(super) body_bytes: u64,
+    lasting_bytes: u64,
 }
 
-impl Backlog {
-    pub(super) fn recovered(tail: Tail) -> Self {
-        Self { tail: (!tail.sequences.is_empty()).then(|| Box::new(tail)), ..Self::default() }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        let in_tail = self.tail.as_ref().map_or(0, |tail| tail.sequences.len());
-        self.returned.len() + self.line.len() + in_tail as usize
+impl Tally {
+    #[inline]
+    fn of(place: &Place) -> Self {
+        Self { count: 1, body_bytes: place.body_bytes.into(), lasting_bytes: place.lasting_bytes() }
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.line.is_empty() && self.returned.is_empty() && self.tail.is_none()
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.body_bytes += other.body_bytes;
+        self.lasting_bytes += other.lasting_bytes;
+    }
+
+    /// What a damaged message weighed is not known, and goes with the last one.
+    #[inline]
+    fn subtract(&mut self, other: Self) {
+        self.count -= other.count;
+        self.body_bytes = self.body_bytes.saturating_sub(other.body_bytes);
+        self.lasting_bytes = self.lasting_bytes.saturating_sub(other.lasting_bytes);
+        if self.count == 0 {
+            *self = Self::default();
+        }
+    }
+}
+
+impl Backlog {
+    /// Also returns the entries that had died, and have yet to leave.
+    pub(super) fn recover(mut kept: Kept, rules: &QueueRules) -> (Self, Vec<Lent>) {
+        let (mut backlog, mut dead) = (Self::default(), vec![]);
+        let Particulars { mut levels, may_expire, aside, .. } =
+            *kept.particulars.unwrap_or_default();
+        let may_expire = may_expire || rules.message_ttl_ms.is_some();
+        for (sequence, Aside { until, body_bytes, death }) in aside {
+            kept.sequences.remove(sequence);
+            kept.body_bytes = kept.body_bytes.saturating_sub(body_bytes.into());
+            let level =
+                levels.iter_mut().find_map(|(level, it)| it.remove(sequence).then_some(*level));
+            let (level, returns) =
+                (level.unwrap_or(0), kept.returns.remove(&sequence).unwrap_or_default());
+            let position = backlog.line(level).next_position();
+            let mut entry = Lent::stub(sequence, body_bytes);
+            entry.place = Place {
+                level,
+                position,
+                returns,
+                redelivered: true,
+                may_expire,
+                death,
+                ..entry.place
+            };
+            if death.is_some() { dead.push(entry) } else { backlog.rest(entry, until) }
+        }
+
+        let Kept { mut sequences, mut returns, body_bytes, in_doubt_through, .. } = kept;
+        backlog.ready = Tally { count: sequences.len(), body_bytes, lasting_bytes: body_bytes };
+        for (level, of_level) in levels {
+            sequences.subtract(&of_level);
+            let returns = returns.extract_if(.., |it, _| of_level.contains(*it)).collect();
+            let tail = Tail { sequences: of_level, returns, in_doubt_through };
+            backlog.line(level).recover(tail, may_expire);
+        }
+        backlog.lowest.recover(Tail { sequences, returns, in_doubt_through }, may_expire);
+        (backlog, dead)
+    }
+
+    #[inline]
+    pub(super) fn ready(&self) -> Tally {
+        self.ready
+    }
+
+    /// With those that rest.
+    pub(crate) fn len(&self) -> usize {
+        self.ready.count as usize + self.resting.len()
     }
 
     #[inline]
     pub(super) fn head_bytes(&self) -> usize {
-        self.head_bytes
+        let higher: usize = self.higher.values().map(Line::head_bytes).sum();
+        self.lowest.head_bytes() + higher + self.resting_bytes
     }
 
-    /// Those of its messages that the log has.
-    pub(crate) fn into_stored(self) -> NumberSet {
-        let mut stored = self.tail.map(|tail| tail.sequences).unwrap_or_default();
-        stored.extend(self.returned.values().filter_map(|entry| entry.stored));
-        stored.extend(self.line.iter().filter_map(|entry| entry.stored));
-        stored.compress();
-        stored
+    /// Whether it may need a load or an alarm.
+    #[inline]
+    pub(super) fn needs_care(&self) -> bool {
+        self.lowest.needs_care() || !self.higher.is_empty() || !self.resting.is_empty()
     }
 
-    /// Leaves it empty. Positions go on counting, since entries that are out may come back.
+    /// Those of its messages that the log has, and the bytes of the bodies that last.
+    pub(crate) fn stored(&self) -> (NumberSet, u64) {
+        let resting = || self.resting.values().map(|entry| &entry.place);
+        let sequences = self.lines().flat_map(|(_, line)| line.stored());
+        let sequences = sequences.chain(resting().filter_map(|place| place.stored)).collect();
+        (sequences, self.ready.lasting_bytes + resting().map(Place::lasting_bytes).sum::<u64>())
+    }
+
+    /// Leaves it empty.
     pub(super) fn take(&mut self) -> Self {
-        std::mem::replace(self, Self { last_position: self.last_position, ..Self::default() })
+        Self {
+            lowest: self.lowest.take(),
+            higher: self.higher.iter_mut().map(|(&level, line)| (level, line.take())).collect(),
+            ready: mem::take(&mut self.ready),
+            resting: mem::take(&mut self.resting),
+            resting_bytes: mem::take(&mut self.resting_bytes),
+        }
+    }
+
+    /// With their levels, the highest first.
+    #[inline]
+    pub(super) fn lines(&self) -> impl Iterator<Item = (u8, &Line)> {
+        self.higher.iter().rev().map(|(&level, line)| (level, line)).chain(once((0, &self.lowest)))
     }
 
     #[inline]
-    pub(super) fn next_entry(
-        &mut self,
-        message: Arc<Message>,
-        marks: Marks,
-        stored: Option<Sequence>,
-    ) -> Entry {
-        self.last_position += 1;
-        let position = self.last_position;
-        Entry { message, marks, stored, returns: 0, redelivered: false, position }
+    pub(super) fn line(&mut self, level: u8) -> &mut Line {
+        if level == 0 { &mut self.lowest } else { self.higher.entry(level).or_default() }
     }
 
-    /// Returns false if the entry belongs in the tail, but is not in the log.
+    /// The level whose first message is the next to go.
+    #[inline]
+    pub(super) fn first_level(&self) -> u8 {
+        self.higher.iter().rfind(|(_, line)| !line.is_empty()).map_or(0, |(&level, _)| level)
+    }
+
+    /// Returns false if the entry belongs in a tail, but is not in the log.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry, allowance: usize) -> bool {
-        let bytes = self.head_bytes + entry.message.footprint();
-        if self.tail.is_none() && bytes <= allowance {
-            self.head_bytes = bytes;
-            self.line.push_back(entry);
-            return true;
+        let (tally, room) = (Tally::of(&entry.place), allowance.saturating_sub(self.head_bytes()));
+        let is_taken = self.line(entry.place.level).push(entry, room);
+        if is_taken {
+            self.ready.add(tally);
         }
-        let Some(sequence) = entry.stored else { return false };
-        self.tail.get_or_insert_default().sequences.insert(sequence);
-        true
+        is_taken
     }
 
-    /// Gives an entry that was popped, or delivered on arrival, its old place.
-    pub(super) fn put_back(&mut self, mut entry: Lent) {
-        self.head_bytes += entry.footprint();
-        let is_next_in_line =
-            self.line.front().is_some_and(|first| first.position == entry.position + 1);
-        match entry.message.take_if(|_| is_next_in_line) {
-            Some(message) => self.line.push_front(entry.map(|_| message)),
-            None => drop(self.returned.insert(entry.position, entry)),
+    pub(super) fn put_back(&mut self, entry: Lent) {
+        self.ready.add(Tally::of(&entry.place));
+        self.line(entry.place.level).put_back(entry);
+    }
+
+    pub(super) fn rest(&mut self, entry: Lent, until: UnixMillis) {
+        self.resting_bytes += entry.footprint();
+        self.resting.insert((until, entry.place.level, entry.place.position), entry);
+    }
+
+    pub(super) fn end_of_first_rest(&self) -> UnixMillis {
+        self.resting.keys().next().map_or(UnixMillis::NEVER, |key| key.0)
+    }
+
+    pub(super) fn end_rests(&mut self, now: UnixMillis) {
+        while let Some(first) = self.resting.first_entry().filter(|it| it.key().0 <= now) {
+            let entry = first.remove();
+            self.resting_bytes -= entry.footprint();
+            self.put_back(entry);
         }
     }
 
     /// `None` also if the first message is still to be loaded.
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<Entry> {
-        let entry = match self.returned.first_entry() {
-            Some(mut first) => {
-                let message = first.get_mut().message.take()?;
-                first.remove().map(|_| message)
-            }
-            None => self.line.pop_front()?,
-        };
-        if self.line.is_empty() && self.line.capacity() > SPARE_CAPACITY_MAX {
-            self.line = VecDeque::new();
-        }
-        self.head_bytes -= entry.message.footprint();
-        Some(entry)
+    pub(super) fn pop_loaded(&mut self) -> Option<Entry> {
+        let level = self.first_level();
+        let Lent { message, place } = self.line(level).is_loaded().then(|| self.pop(level))??;
+        Some(Entry { message: message?, place })
     }
 
-    /// Whether some of its messages may be only in the log.
+    /// `None` also if the level's first entry is in its tail.
     #[inline]
-    pub(super) fn may_need_loading(&self) -> bool {
-        self.tail.is_some() || !self.returned.is_empty()
+    pub(super) fn pop(&mut self, level: u8) -> Option<Lent> {
+        self.line(level).pop().inspect(|entry| self.ready.subtract(Tally::of(&entry.place)))
     }
 
-    /// What to load next: what keeps the first message from leaving, or else more of the tail if
-    /// the head has less than `low_bytes`.
-    pub(super) fn wanted(&self, low_bytes: usize) -> Option<Wanted> {
-        let (mut sequences, mut positions) = (vec![], vec![]);
-        for entry in self.returned.values().take(LOAD_MESSAGES_MAX) {
-            match entry.stored {
-                Some(sequence) if entry.message.is_none() && sequences.last() < Some(&sequence) => {
-                    sequences.push(sequence);
-                    positions.push(entry.position);
-                }
-                _ => break,
-            }
-        }
-        if sequences.is_empty() && self.head_bytes <= low_bytes {
-            sequences.extend(self.tail.as_ref()?.sequences.iter().take(LOAD_MESSAGES_MAX));
-        }
-        (!sequences.is_empty()).then_some(Wanted { sequences, positions })
+    /// As on RabbitMQ, a message expires only once it is the first of its level.
+    pub(super) fn pop_expired(&mut self, rules: &QueueRules, now: UnixMillis) -> Option<Lent> {
+        let is_expired = |line: &Line| line.first_expiry(rules).is_some_and(|it| it <= now);
+        let (level, _) = self.lines().find(|(_, line)| is_expired(line))?;
+        self.pop(level)
     }
 
-    /// Takes what was loaded, unless a purge came first. Damaged messages leave the backlog, and
-    /// are returned.
-    pub(super) fn fill(&mut self, positions: &[u64], loaded: Vec<Loaded>) -> Vec<StoreError> {
-        let fill_one = |(index, (sequence, content)): (usize, Loaded)| match positions.get(index) {
-            Some(&position) => self.refill(position, content.map(|(message, _)| message)).err(),
-            None => self.promote(sequence, content).err(),
-        };
-        let damaged = loaded.into_iter().enumerate().filter_map(fill_one).collect();
-        self.tail.take_if(|tail| tail.sequences.is_empty());
+    pub(super) fn fill(
+        &mut self,
+        level: u8,
+        part: Part,
+        loaded: Vec<Loaded>,
+        queue: &Queue,
+    ) -> usize {
+        let damaged = self.line(level).fill(part, loaded, queue);
+        self.ready.subtract(Tally { count: damaged as u64, ..Tally::default() });
         damaged
-    }
-
-    fn refill(
-        &mut self,
-        position: u64,
-        message: Result<Arc<Message>, StoreError>,
-    ) -> Result<(), StoreError> {
-        let Some(mut entry) = self.returned.remove(&position) else { return Ok(()) };
-        self.head_bytes -= entry.footprint();
-        entry.message = Some(message?);
-        self.put_back(entry);
-        Ok(())
-    }
-
-    fn promote(
-        &mut self,
-        sequence: Sequence,
-        content: Result<(Arc<Message>, Marks), StoreError>,
-    ) -> Result<(), StoreError> {
-        let Some(tail) = &mut self.tail else { return Ok(()) };
-        if !tail.sequences.remove(sequence) {
-            return Ok(());
-        }
-        let returns = tail.returns.remove(&sequence).unwrap_or(0);
-        let redelivered = returns > 0 || sequence <= tail.in_doubt_through;
-        let (message, marks) = content?;
-        self.head_bytes += message.footprint();
-        let entry = self.next_entry(message, marks, Some(sequence));
-        self.line.push_back(Entry { returns, redelivered, ..entry });
-        Ok(())
     }
 }

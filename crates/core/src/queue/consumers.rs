@@ -12,6 +12,8 @@ use crate::{AckMode, Consume};
 
 /// Names a consumer within its queue.
 pub(crate) type Slot = usize;
+/// How many more unsettled deliveries a consumer may have.
+pub(crate) type Credit = (Slot, u32);
 
 /// A limit on unsettled deliveries that consumers of different queues share.
 #[derive(Debug, Default)]
@@ -51,6 +53,8 @@ enum Readiness {
     OutOfPrefetch,
     /// Until its client resumes it.
     Stalled,
+    /// Until the queue's single active consumer has gone.
+    Standby,
     /// Removed, but still in the rotation, where finding it would take a search.
     Gone,
 }
@@ -61,6 +65,7 @@ pub(crate) struct Consumer {
     key: ConsumerKey,
     acks: AckMode,
     exclusive: bool,
+    priority: i64,
     prefetch_left: u32,
     shared_prefetch: Arc<SharedPrefetch>,
     readiness: Readiness,
@@ -69,22 +74,52 @@ pub(crate) struct Consumer {
 impl Consumer {
     pub(crate) fn new(
         consume: &Consume,
+        priority: i64,
         mailbox: Arc<Mailbox>,
         key: ConsumerKey,
         shared_prefetch: Arc<SharedPrefetch>,
     ) -> Self {
         let prefetch_left = if consume.prefetch == 0 { u32::MAX } else { consume.prefetch };
         let (acks, exclusive, readiness) = (consume.acks, consume.exclusive, Readiness::InRotation);
-        Self { mailbox, key, acks, exclusive, prefetch_left, shared_prefetch, readiness }
+        Self { mailbox, key, acks, exclusive, priority, prefetch_left, shared_prefetch, readiness }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.readiness == Readiness::InRotation
+    }
+
+    /// Returns whether that is what it was waiting for.
+    pub(super) fn add_credit(&mut self, count: u32) -> bool {
+        self.prefetch_left += count;
+        self.wake_from(Readiness::OutOfPrefetch)
+    }
+
+    /// Returns whether it was stalled.
+    pub(super) fn resume(&mut self) -> bool {
+        self.wake_from(Readiness::Stalled)
+    }
+
+    pub(super) fn cancel(&self, wakeups: &mut Wakeups) {
+        if self.readiness != Readiness::Gone {
+            self.mailbox.post(Letter::QueueDeleted(self.key), wakeups);
+        }
+    }
+
+    fn wake_from(&mut self, readiness: Readiness) -> bool {
+        let is_woken = self.readiness == readiness;
+        if is_woken {
+            self.readiness = Readiness::InRotation;
+        }
+        is_woken
     }
 
     /// Gives the entry back if the consumer lacks the credit for it, and notes which credit.
     #[inline]
-    fn offer(&mut self, entry: Entry, wakeups: &mut Wakeups) -> Result<(), Entry> {
+    pub(super) fn offer(&mut self, entry: Entry, wakeups: &mut Wakeups) -> Result<(), Entry> {
         let needs_ack = match self.acks {
             AckMode::Never => false,
             AckMode::Always => true,
-            AckMode::WhereAssured => entry.marks.is_assured() && entry.message.persistent,
+            AckMode::WhereAssured => entry.place.marks.is_assured() && entry.message.persistent,
         };
         if needs_ack && self.prefetch_left == 0 {
             self.readiness = Readiness::OutOfPrefetch;
@@ -113,8 +148,10 @@ impl Consumer {
 pub(super) struct Consumers {
     all: Slab<Consumer>,
     /// Those that may have credit, the next to be served first. Busy consumers are not in it, so
-    /// their number adds nothing to the cost of a delivery.
+    /// their number adds nothing to the cost of a delivery. Higher priorities come first.
     rotation: VecDeque<Slot>,
+    /// In the order in which they take over.
+    standby: VecDeque<Slot>,
     gone: usize,
     has_exclusive: bool,
 }
@@ -129,7 +166,10 @@ impl Consumers {
     }
 
     /// `None` if it would share the queue with, or as, an exclusive consumer.
-    pub(super) fn add(&mut self, consumer: Consumer) -> Option<Slot> {
+    pub(super) fn add(&mut self, mut consumer: Consumer, is_single_active: bool) -> Option<Slot> {
+        if is_single_active && consumer.exclusive {
+            return None;
+        }
         if self.all.is_empty() {
             // Most queues never have a second consumer.
             self.all.reserve_exact(1);
@@ -137,8 +177,12 @@ impl Consumers {
             return None;
         }
         self.has_exclusive = consumer.exclusive;
+        let stands_by = is_single_active && self.len() > 0;
+        if stands_by {
+            consumer.readiness = Readiness::Standby;
+        }
         let slot = self.all.insert(consumer);
-        self.rotation.push_back(slot);
+        line_up(if stands_by { &mut self.standby } else { &mut self.rotation }, slot, &self.all);
         Some(slot)
     }
 
@@ -147,6 +191,10 @@ impl Consumers {
             Some(consumer) if consumer.readiness == Readiness::InRotation => {
                 consumer.readiness = Readiness::Gone;
                 self.gone += 1;
+            }
+            Some(consumer) if consumer.readiness == Readiness::Standby => {
+                self.standby.retain(|&other| other != slot);
+                self.all.remove(slot);
             }
             _ => drop(self.all.try_remove(slot)),
         }
@@ -159,23 +207,26 @@ impl Consumers {
         }
     }
 
-    pub(super) fn cancel_all(&mut self, wakeups: &mut Wakeups) {
-        for (_, consumer) in std::mem::take(self).all {
-            if consumer.readiness != Readiness::Gone {
-                consumer.mailbox.post(Letter::QueueDeleted(consumer.key), wakeups);
-            }
+    /// Lets the first that stands by take over, if the active one has gone.
+    #[inline]
+    pub(super) fn activate_standby(&mut self) {
+        if self.standby.len() == self.len()
+            && let Some(slot) = self.standby.pop_front()
+        {
+            self.wake(slot, |consumer| consumer.wake_from(Readiness::Standby));
         }
+    }
+
+    pub(super) fn cancel_all(&mut self, wakeups: &mut Wakeups) {
+        std::mem::take(self).all.iter().for_each(|(_, consumer)| consumer.cancel(wakeups));
     }
 
     pub(super) fn add_credit(&mut self, slot: Slot, count: u32) {
-        if let Some(consumer) = self.all.get_mut(slot) {
-            consumer.prefetch_left += count;
-            self.rejoin(slot, Readiness::OutOfPrefetch);
-        }
+        self.wake(slot, |consumer| consumer.add_credit(count));
     }
 
     pub(super) fn resume(&mut self, slot: Slot) {
-        self.rejoin(slot, Readiness::Stalled);
+        self.wake(slot, Consumer::resume);
     }
 
     /// Hands the entry to the next consumer that has credit, or gives it back.
@@ -187,7 +238,7 @@ impl Consumers {
             }
             match self.all[slot].offer(entry, wakeups) {
                 Ok(()) => {
-                    self.rotation.push_back(slot);
+                    line_up(&mut self.rotation, slot, &self.all);
                     return Ok(());
                 }
                 Err(refused) => entry = refused,
@@ -207,12 +258,20 @@ impl Consumers {
         is_gone
     }
 
-    fn rejoin(&mut self, slot: Slot, from: Readiness) {
-        if let Some(consumer) = self.all.get_mut(slot)
-            && consumer.readiness == from
-        {
-            consumer.readiness = Readiness::InRotation;
-            self.rotation.push_back(slot);
+    fn wake(&mut self, slot: Slot, wake: impl FnOnce(&mut Consumer) -> bool) {
+        if self.all.get_mut(slot).is_some_and(wake) {
+            line_up(&mut self.rotation, slot, &self.all);
         }
+    }
+}
+
+/// Puts a consumer behind all those of its priority or a higher one.
+#[inline]
+fn line_up(line: &mut VecDeque<Slot>, slot: Slot, all: &Slab<Consumer>) {
+    let is_ahead = |other: &Slot| all[*other].priority >= all[slot].priority;
+    if line.back().is_none_or(is_ahead) {
+        line.push_back(slot);
+    } else {
+        line.insert(line.partition_point(is_ahead), slot);
     }
 }

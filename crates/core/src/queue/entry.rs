@@ -1,41 +1,91 @@
 use std::sync::Arc;
 
-use crate::storage::Sequence;
-use crate::{Marks, Message};
+use foldhash::HashMap;
+
+use super::Queue;
+use crate::storage::{Loaded, Returns, Sequence};
+use crate::{Death, Marks, Message, UnixMillis};
+
+/// How many messages one load may ask for.
+pub(super) const LOAD_MESSAGES_MAX: usize = 4096;
 
 /// A message's place in one queue. It leaves the queue with the delivery, and the client that
 /// holds it either settles it or gives it back.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Entry<M = Arc<Message>> {
     pub(crate) message: M,
+    pub(crate) place: Place,
+}
+
+/// An entry that has left its line. It may let go of a message that the log has, and is then a stub.
+pub(crate) type Lent = Entry<Option<Arc<Message>>>;
+
+/// What a queue knows of a message without having it in memory.
+#[derive(Debug, Default)]
+pub(crate) struct Place {
     pub(crate) marks: Marks,
     /// Where the log has the message for this queue.
     pub(crate) stored: Option<Sequence>,
-    /// How often it was delivered and given back.
-    pub(crate) returns: u32,
+    /// Whether it is there after a restart.
+    pub(crate) lasts: bool,
+    pub(crate) body_bytes: u32,
+    pub(crate) returns: Returns,
     pub(crate) redelivered: bool,
-    pub(super) position: u64,
+    pub(crate) death: Option<Death>,
+    pub(super) level: u8,
+    pub(super) may_expire: bool,
+    /// Its order within its level. In a stream, its offset.
+    pub(crate) position: u64,
 }
 
-/// An entry that has left its place. It may let go of a message that the log has.
-pub(crate) type Lent = Entry<Option<Arc<Message>>>;
+/// What becomes of an entry that a client gives back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fate {
+    Requeue,
+    /// It regains its place at this time.
+    Rest(UnixMillis),
+    Die(Death),
+}
 
-impl<M> Entry<M> {
+impl Place {
     #[inline]
-    pub(super) fn map<N>(self, change: impl FnOnce(M) -> N) -> Entry<N> {
-        let Self { message, marks, stored, returns, redelivered, position } = self;
-        Entry { message: change(message), marks, stored, returns, redelivered, position }
+    pub(crate) fn new(
+        queue: &Queue,
+        message: &Message,
+        marks: Marks,
+        stored: Option<Sequence>,
+    ) -> Self {
+        Self {
+            marks,
+            stored,
+            lasts: queue.keeps(message),
+            body_bytes: message.body.len() as u32,
+            level: queue.rules.level_of(message),
+            may_expire: queue.rules.may_expire(message),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lasting_bytes(&self) -> u64 {
+        if self.lasts { self.body_bytes.into() } else { 0 }
     }
 }
 
 impl Entry {
     #[inline]
     pub(crate) fn lend(self) -> Lent {
-        self.map(Some)
+        Lent { message: Some(self.message), place: self.place }
     }
 }
 
 impl Lent {
+    /// Of a message that lasts.
+    pub(super) fn stub(sequence: Sequence, body_bytes: u32) -> Self {
+        let place = Place { stored: Some(sequence), lasts: true, body_bytes, ..Place::default() };
+        Self { message: None, place }
+    }
+
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
         self.message.as_ref().map_or(size_of::<Self>(), |message| message.footprint())
@@ -43,8 +93,50 @@ impl Lent {
 
     /// Lets go of the message, if it can be read back.
     pub(crate) fn lighten(&mut self) {
-        if self.stored.is_some() {
+        if self.place.stored.is_some() {
             self.message = None;
         }
     }
+
+    fn missing(&self) -> Option<Sequence> {
+        self.place.stored.filter(|_| self.message.is_none())
+    }
+}
+
+/// What to load for the stubs among the first `bytes_max` of `entries`, in the order of the log.
+pub(super) fn missing<'a>(
+    entries: impl Iterator<Item = &'a Lent>,
+    bytes_max: usize,
+) -> Vec<Sequence> {
+    let (mut sequences, mut bytes) = (vec![], 0);
+    for entry in entries.take(LOAD_MESSAGES_MAX) {
+        sequences.extend(entry.missing());
+        bytes += entry.footprint().max(entry.place.body_bytes as usize);
+        if bytes > bytes_max {
+            break;
+        }
+    }
+    sequences.sort_unstable();
+    sequences
+}
+
+/// Gives stubs their messages back. Returns the bytes that this adds, and the messages that could
+/// not be read. A stub that has meanwhile moved far from the front is left for a later load.
+pub(super) fn refill<'a>(
+    entries: impl Iterator<Item = &'a mut Lent>,
+    loaded: Vec<Loaded>,
+) -> (usize, Vec<Sequence>) {
+    let (mut loaded, mut bytes, mut damaged) = (HashMap::from_iter(loaded), 0, vec![]);
+    for entry in entries.take(2 * LOAD_MESSAGES_MAX) {
+        match entry.missing().and_then(|sequence| loaded.remove_entry(&sequence)) {
+            Some((_, Ok((message, marks)))) => {
+                bytes += message.footprint() - entry.footprint();
+                (entry.message, entry.place.marks) = (Some(message), marks);
+            }
+            Some((sequence, Err(_))) => damaged.push(sequence),
+            None if loaded.is_empty() => break,
+            None => {}
+        }
+    }
+    (bytes, damaged)
 }

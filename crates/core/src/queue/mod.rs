@@ -2,135 +2,304 @@
 
 mod backlog;
 mod consumers;
+mod departures;
 mod entry;
-mod state;
+mod line;
+mod memory;
+mod operations;
+mod stream;
+mod work;
 
-use std::ops::{Deref, DerefMut};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use self::backlog::Wanted;
-pub(crate) use self::consumers::{Consumer, SharedPrefetch, Slot};
-pub(crate) use self::entry::{Entry, Lent};
-use self::state::State;
-pub(crate) use self::state::{Arrival, Fetch, Refusal};
+pub(crate) use self::consumers::{Consumer, Credit, SharedPrefetch, Slot};
+pub(crate) use self::entry::{Entry, Fate, Lent, Place};
+use self::line::Part;
+use self::memory::Memory;
+pub(crate) use self::operations::{Admission, Arrival, Fetch};
+use self::stream::Stream;
+use self::work::Work;
+use crate::clock::{Alarm, Clock, Sleeper};
 use crate::mailbox::Wakeups;
-use crate::pressure::Pressure;
-use crate::storage::{Load, Placement, Store, Tail};
-use crate::{Marks, QueueSpec};
+use crate::pressure::{Meter, Pressure};
+use crate::rules::{Deduplication, QueueKind, QueueRules, delay_of};
+use crate::storage::{Load, Loaded, Note, Placement, Record, Sequence, Store, Terms};
+use crate::{Marks, Message, Name, QueueSpec, Stamp, UnixMillis};
 
-/// What all of a broker's queues draw on.
+/// What the queues of a vhost draw on.
+#[derive(Clone)]
 pub(crate) struct Resources {
+    pub(crate) vhost: Name,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) pressure: Arc<Pressure>,
+    pub(crate) clock: Arc<Clock>,
 }
 
 pub(crate) struct Queue {
     pub(crate) spec: QueueSpec,
+    pub(crate) rules: Arc<QueueRules>,
+    /// Nothing else is locked while this is.
+    memory: Option<Box<Mutex<Memory>>>,
     resources: Arc<Resources>,
     /// Most queues never reach the log, which then need not hear of their end.
     is_in_log: AtomicBool,
+    /// Never hold two queues' locks at once.
     state: Mutex<State>,
 }
 
-impl Queue {
-    pub(crate) fn new(spec: QueueSpec, resources: Arc<Resources>) -> Self {
-        let state = Mutex::new(State::new(Arc::clone(&resources.pressure)));
-        Self { is_in_log: spec.outlives_restart().into(), spec, resources, state }
-    }
+struct State {
+    kind: Kind,
+    meter: Meter,
+    alarm: Alarm,
+    /// A queue is closed first, and removed from its vhost after that.
+    is_closed: bool,
+}
 
-    pub(crate) fn recover(&self, tail: Tail) {
-        self.state.lock().recover(tail);
-    }
+#[expect(clippy::large_enum_variant, reason = "nearly every queue is the large one")]
+enum Kind {
+    Work(Work),
+    Stream(Box<Stream>),
+}
 
-    /// Never hold two queues' locks at once.
-    #[inline]
-    pub(crate) fn lock(self: &Arc<Self>) -> Locked<'_> {
-        Locked {
-            state: self.state.lock(),
-            effects: Effects { queue: self, growth: None, load: None },
+/// What a state machine sees of the world.
+struct Context<'a> {
+    queue: &'a Queue,
+    wakeups: &'a mut Wakeups,
+}
+
+/// Messages that a queue needs from the log.
+struct Wanted {
+    sequences: Vec<Sequence>,
+    bytes_max: usize,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    Line(u8, Part),
+    Departures,
+    /// With the number of the load, since the slot may be another reader's by its end.
+    Reader(Slot, u64),
+}
+
+/// What work on queues leaves to be done once no lock is held.
+#[derive(Default)]
+pub(crate) struct Fallout {
+    /// Queues whose departures are the holder's to forward. Dropping this leaves them to the
+    /// timekeeper.
+    pub(crate) departures: VecDeque<Arc<Queue>>,
+    pub(crate) wakeups: Wakeups,
+}
+
+impl Drop for Fallout {
+    fn drop(&mut self) {
+        for queue in self.departures.drain(..) {
+            let sleeper = Sleeper::Departures(Arc::downgrade(&queue));
+            queue.resources.clock.set_alarm(Alarm::OFF, UnixMillis(0), sleeper, &mut self.wakeups);
         }
+    }
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    fn rules(&self) -> &'a QueueRules {
+        &self.queue.rules
+    }
+
+    #[inline]
+    fn now(&self) -> UnixMillis {
+        self.queue.now()
+    }
+
+    #[inline]
+    fn allowance(&self, has_consumers: bool) -> usize {
+        self.queue.resources.pressure.head_allowance(has_consumers)
+    }
+
+    /// Under the queue's lock, so that notes reach the log in order.
+    fn note(&self, note: Note) {
+        self.queue.resources.store.append(&[Record::Noted(self.queue.spec.id, note)]);
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(
+        spec: QueueSpec,
+        rules: Arc<QueueRules>,
+        resources: Arc<Resources>,
+    ) -> Arc<Self> {
+        let kind = match rules.kind {
+            QueueKind::Stream => Kind::Stream(Box::default()),
+            _ => Kind::Work(Work::default()),
+        };
+        let state = State { kind, meter: Meter::default(), alarm: Alarm::OFF, is_closed: false };
+        let queue = Arc::new(Self {
+            memory: rules.deduplication.is_some().then(Box::default),
+            is_in_log: spec.outlives_restart().into(),
+            state: Mutex::new(state),
+            spec,
+            rules,
+            resources,
+        });
+        queue.note_use(&mut Fallout::default());
+        queue
+    }
+
+    pub(crate) fn vhost(&self) -> &Name {
+        &self.resources.vhost
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> UnixMillis {
+        self.resources.clock.now()
+    }
+
+    #[inline]
+    pub(crate) fn is_stream(&self) -> bool {
+        self.rules.kind == QueueKind::Stream
+    }
+
+    #[inline]
+    pub(crate) fn stamp(&self, place: &Place) -> Option<Stamp> {
+        match place.returns.all {
+            _ if self.is_stream() => Some(Stamp::StreamOffset(place.position)),
+            0 => None,
+            count => self.rules.counts_deliveries().then_some(Stamp::DeliveryCount(count)),
+        }
+    }
+
+    pub(crate) fn is_annex(&self) -> bool {
+        self.rules.kind == QueueKind::Annex
+    }
+
+    /// Whether its departures go anywhere.
+    pub(crate) fn forwards(&self) -> bool {
+        self.rules.dead_letter_exchange.is_some() || self.is_annex()
+    }
+
+    /// Whether the message is still here after a restart.
+    #[inline]
+    pub(crate) fn keeps(&self, message: &Message) -> bool {
+        self.spec.outlives_restart()
+            && (message.persistent || self.rules.kind != QueueKind::Classic)
+    }
+
+    /// Whether messages must reach it one at a time, in the order in which they are logged.
+    #[inline]
+    pub(crate) fn needs_order(&self) -> bool {
+        self.memory.is_some() || matches!(self.rules.kind, QueueKind::Stream | QueueKind::Annex)
+    }
+
+    pub(crate) fn deduplication(&self) -> Option<(&Deduplication, &Mutex<Memory>)> {
+        self.rules.deduplication.as_ref().zip(self.memory.as_deref())
     }
 
     /// What to tell the log of a message that goes to this queue.
     #[inline]
-    pub(crate) fn placement(&self, marks: &Marks, is_persistent: bool) -> Placement {
+    pub(crate) fn placement(&self, message: &Message, marks: &Marks) -> Placement {
         if !self.is_in_log() {
             self.is_in_log.store(true, Relaxed);
         }
-        let lasts = is_persistent && self.spec.outlives_restart();
-        Placement { queue: self.spec.id, marks: marks.clone(), lasts }
+        let holds_keys = self.rules.deduplication.as_ref().filter(|it| it.cache_size.is_none());
+        let terms = Terms {
+            level: self.rules.level_of(message),
+            may_expire: message.ttl_ms.is_some(),
+            due: self.is_annex().then(|| message.arrived.after(delay_of(message).unwrap_or(0))),
+            key: holds_keys.and_then(|deduplication| deduplication.key_of(message)),
+        };
+        Placement { queue: self.spec.id, marks: marks.clone(), lasts: self.keeps(message), terms }
+    }
+
+    /// Forgets the key of a message that has left for good, unless a cache remembers it.
+    #[inline]
+    pub(crate) fn release_key(&self, sequence: Sequence) {
+        if let Some((deduplication, memory)) = self.deduplication()
+            && deduplication.cache_size.is_none()
+        {
+            memory.lock().release(sequence);
+        }
     }
 
     pub(crate) fn is_in_log(&self) -> bool {
         self.is_in_log.load(Relaxed)
     }
 
-    #[cold]
-    fn load(self: &Arc<Self>, Wanted { sequences, positions }: Wanted, bytes_max: usize) {
-        let queue = Arc::clone(self);
-        let loaded = Box::new(move |loaded| {
-            let mut wakeups = Wakeups::default();
-            let damaged = queue.lock().finish_load(&positions, loaded, &mut wakeups);
-            if let Some(first) = damaged.first() {
-                let (queue, count, cause) = (&queue.spec.name, damaged.len(), &*first.0);
-                tracing::error!(?queue, count, cause, "damaged messages cannot be delivered");
+    /// Every change of state goes through here, so that alarms and loads follow each one.
+    #[inline]
+    fn change<R>(
+        self: &Arc<Self>,
+        fallout: &mut Fallout,
+        change: impl FnOnce(&mut State, &mut Context<'_>) -> R,
+    ) -> R {
+        let mut state = self.state.lock();
+        let result =
+            change(&mut state, &mut Context { queue: self, wakeups: &mut fallout.wakeups });
+        let (head_bytes, needs_care) = match &state.kind {
+            Kind::Work(work) => (work.head_bytes(), work.needs_care(&self.rules)),
+            Kind::Stream(stream) => (stream.head_bytes(), true),
+        };
+        let growth = state.meter.update(head_bytes);
+        if needs_care && !state.is_closed {
+            self.follow_up(state, fallout);
+        } else {
+            drop(state);
+        }
+        if let Some(growth) = growth {
+            self.resources.pressure.add_to_heads(growth);
+        }
+        result
+    }
+
+    fn follow_up(self: &Arc<Self>, mut state: MutexGuard<'_, State>, fallout: &mut Fallout) {
+        let cx = Context { queue: self, wakeups: &mut fallout.wakeups };
+        let (loads, next_alarm) = match &mut state.kind {
+            Kind::Work(work) => {
+                if work.claim_departures(self) {
+                    fallout.departures.push_back(Arc::clone(self));
+                }
+                (work.start_loads(&cx), work.next_alarm(&self.rules))
             }
-        });
-        self.resources.store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
+            Kind::Stream(stream) => (stream.start_loads(&cx), stream.next_alarm(&self.rules)),
+        };
+        if state.alarm.is_later_than(next_alarm) {
+            let (clock, sleeper) = (&self.resources.clock, Sleeper::Queue(Arc::downgrade(self)));
+            state.alarm = clock.set_alarm(state.alarm, next_alarm, sleeper, cx.wakeups);
+        }
+        drop(state);
+        for Wanted { sequences, bytes_max, purpose } in loads {
+            let queue = Arc::clone(self);
+            let loaded = Box::new(move |loaded| queue.finish_load(purpose, loaded));
+            self.resources.store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
+        }
+    }
+
+    fn finish_load(self: &Arc<Self>, purpose: Purpose, loaded: Vec<Loaded>) {
+        let cause = loaded.iter().find_map(|(_, content)| content.as_ref().err().cloned());
+        // Only those count that the queue still had: others may rightly be gone from the log.
+        let count =
+            self.change(&mut Fallout::default(), |state, cx| match (&mut state.kind, purpose) {
+                (Kind::Work(work), Purpose::Line(level, part)) => {
+                    work.fill_line(level, part, loaded, cx)
+                }
+                (Kind::Work(work), Purpose::Departures) => work.fill_departures(loaded),
+                (Kind::Stream(stream), Purpose::Reader(slot, load)) => {
+                    stream.fill(slot, load, loaded, cx)
+                }
+                _ => unreachable!("a queue keeps its kind"),
+            });
+        if let Some(cause) = cause.filter(|_| count > 0) {
+            let (queue, cause) = (&self.spec.name, &*cause.0);
+            tracing::error!(?queue, count, cause, "damaged messages cannot be delivered");
+        }
     }
 }
 
 impl std::fmt::Debug for Queue {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.spec.fmt(formatter)
-    }
-}
-
-/// Fields drop in order, so the effects run after the lock is released.
-pub(crate) struct Locked<'a> {
-    state: MutexGuard<'a, State>,
-    effects: Effects<'a>,
-}
-
-struct Effects<'a> {
-    queue: &'a Arc<Queue>,
-    growth: Option<isize>,
-    load: Option<(Wanted, usize)>,
-}
-
-impl Drop for Locked<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.effects.growth = self.state.take_growth();
-        self.effects.load = self.state.start_load();
-    }
-}
-
-impl Drop for Effects<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(growth) = self.growth {
-            self.queue.resources.pressure.add_to_heads(growth);
-        }
-        if let Some((wanted, bytes_max)) = self.load.take() {
-            self.queue.load(wanted, bytes_max);
-        }
-    }
-}
-
-impl Deref for Locked<'_> {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.state
-    }
-}
-
-impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut State {
-        &mut self.state
     }
 }

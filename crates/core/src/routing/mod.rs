@@ -1,17 +1,20 @@
 //! How an exchange finds the bindings that match a message.
 
+mod hashed;
 mod headers;
 mod trie;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+pub(crate) use self::hashed::weight_of;
 pub(crate) use self::headers::MatchMode;
 use self::trie::Trie;
 use crate::queue::Queue;
-use crate::{Binding, BindingOptions, ExchangeKind, Message, Name, Pattern, Separator};
+use crate::rules::{ExchangeRules, HashSource};
+use crate::{Binding, BindingOptions, ExchangeKind, Message, Name, Pattern, Separator, Subject};
 
 /// A binding, ready to be followed.
 #[derive(Debug)]
@@ -32,6 +35,7 @@ pub(crate) enum Index {
     Fanout(Routes),
     Topic(Box<TopicIndex>),
     Headers(Routes),
+    Hashed(Routes, HashSource),
 }
 
 #[derive(Debug, Default)]
@@ -50,19 +54,21 @@ impl TopicIndex {
 }
 
 impl Index {
-    pub(crate) fn new(kind: ExchangeKind) -> Self {
-        match kind {
+    pub(crate) fn new(rules: &ExchangeRules) -> Self {
+        match rules.matching {
             ExchangeKind::Direct => Self::Direct(HashMap::default()),
-            ExchangeKind::Fanout => Self::Fanout(Routes::new()),
+            ExchangeKind::Fanout | ExchangeKind::Deduplication => Self::Fanout(Routes::new()),
             ExchangeKind::Topic => Self::Topic(Box::default()),
             ExchangeKind::Headers => Self::Headers(Routes::new()),
+            ExchangeKind::ConsistentHash => Self::Hashed(Routes::new(), rules.hash_source.clone()),
+            ExchangeKind::Delayed => unreachable!("it matches as another kind does"),
         }
     }
 
     /// Changes the list that holds a pattern's routes. An empty list is not kept.
     pub(crate) fn edit<R>(&mut self, pattern: &Pattern, edit: impl FnOnce(&mut Routes) -> R) -> R {
         match self {
-            Self::Fanout(routes) | Self::Headers(routes) => edit(routes),
+            Self::Fanout(routes) | Self::Headers(routes) | Self::Hashed(routes, _) => edit(routes),
             Self::Direct(by_key) => {
                 let routes = by_key.entry(pattern.text.clone()).or_default();
                 let result = edit(routes);
@@ -85,7 +91,9 @@ impl Index {
 
     pub(crate) fn routes(&self) -> Vec<&Route> {
         match self {
-            Self::Fanout(routes) | Self::Headers(routes) => routes.iter().collect(),
+            Self::Fanout(routes) | Self::Headers(routes) | Self::Hashed(routes, _) => {
+                routes.iter().collect()
+            }
             Self::Direct(by_key) => by_key.values().flatten().collect(),
             Self::Topic(topics) => {
                 topics.dotted.values().chain(topics.slashed.values()).flatten().collect()
@@ -96,31 +104,54 @@ impl Index {
     /// Calls `found` once for each route that matches, and returns how many steps the search took.
     #[inline]
     pub(crate) fn find<'a>(&'a self, message: &Message, mut found: impl FnMut(&'a Route)) -> usize {
-        let subject = &message.subject;
         match self {
-            Self::Direct(by_key) => {
-                let routes = by_key.get(&*subject.written_with(Separator::Dot));
-                routes.into_iter().flatten().for_each(found);
+            Self::Direct(by_key) => by_subjects(message, found, |subject, found| {
+                by_key.get(&*subject.written_with(Separator::Dot)).into_iter().for_each(found);
                 1
-            }
+            }),
             Self::Fanout(routes) => {
                 routes.iter().for_each(found);
                 1
             }
-            Self::Topic(topics) => {
-                let found = &mut |routes: &'a Routes| routes.iter().for_each(&mut found);
-                let steps = topics.dotted.find(subject.words(Separator::Dot), true, found);
+            Self::Topic(topics) => by_subjects(message, found, |subject, mut found| {
+                let steps = topics.dotted.find(subject.words(Separator::Dot), true, &mut found);
                 // Among slashed subjects there is no empty one, and those that start with `$`
                 // must be asked for by their first level.
                 let Some(first) = subject.text.bytes().next() else { return steps };
-                steps + topics.slashed.find(subject.words(Separator::Slash), first != b'$', found)
-            }
+                let words = subject.words(Separator::Slash);
+                steps + topics.slashed.find(words, first != b'$', &mut found)
+            }),
             Self::Headers(routes) => {
                 let present = message.neutral_properties().headers.by_name();
                 let matches = |route: &&Route| headers::matches(&route.binding.arguments, &present);
                 routes.iter().filter(matches).for_each(found);
                 routes.len()
             }
+            Self::Hashed(routes, source) => {
+                hashed::choose(routes, source, message).into_iter().for_each(&mut found);
+                routes.len()
+            }
         }
     }
+}
+
+/// Searches for each of the message's subjects.
+#[inline]
+fn by_subjects<'a>(
+    message: &Message,
+    mut found: impl FnMut(&'a Route),
+    search: impl Fn(&Subject, &mut dyn FnMut(&'a Routes)) -> usize,
+) -> usize {
+    if message.copies().next().is_none() {
+        return search(&message.subject, &mut |routes| routes.iter().for_each(&mut found));
+    }
+    // Or the cost would be that of the subjects times that of the routes which they share.
+    let mut seen = HashSet::default();
+    let found_once = &mut |routes: &'a Routes| {
+        if seen.insert(std::ptr::from_ref(routes)) {
+            routes.iter().for_each(&mut found);
+        }
+    };
+    let subjects = message.copies().cloned().map(Subject::dotted).chain([message.subject.clone()]);
+    subjects.map(|subject| search(&subject, found_once)).sum()
 }

@@ -1,14 +1,16 @@
 //! What the core asks of storage. It answers a client only after storage has answered it.
 
+mod kept;
 mod number_set;
 mod volatile;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use foldhash::HashMap;
 
+pub(crate) use self::kept::Particulars;
+pub use self::kept::{Aside, Chunk, Kept, Key, Note, Returns, Terms};
 pub use self::number_set::NumberSet;
 pub use self::volatile::Volatile;
 use crate::{Definition, Marks, Message, QueueId};
@@ -64,16 +66,17 @@ pub enum Edit {
 pub enum Record<'a> {
     /// A message, once, and the queues that it went to, in the order of their ids.
     Added(&'a Arc<Message>, &'a [Placement]),
-    /// These messages have left the queue for good.
-    Removed(QueueId, &'a NumberSet),
-    /// These were delivered, and given back.
-    Returned(QueueId, &'a NumberSet),
+    /// These messages have left the queue for good. The bytes are those of the bodies that lasted.
+    Removed(QueueId, &'a NumberSet, u64),
+    /// These were delivered and given back, and whether as failures.
+    Returned(QueueId, &'a NumberSet, bool),
     /// Somebody may take deliveries from now on. If a crash comes before the matching `Closed`,
     /// any message in the queue may have been delivered.
     Opened(QueueId),
     Closed(QueueId),
     /// The queue was deleted.
     Dropped(QueueId),
+    Noted(QueueId, Note),
 }
 
 /// A message's place in one queue.
@@ -83,6 +86,7 @@ pub struct Placement {
     pub marks: Marks,
     /// False if the message is in the log only to spare memory, and ends with the process.
     pub lasts: bool,
+    pub terms: Terms,
 }
 
 /// Asks for messages of one queue to be read back.
@@ -99,22 +103,12 @@ pub struct Load {
 /// The error says where the message was damaged.
 pub type Loaded = (Sequence, Result<(Arc<Message>, Marks), StoreError>);
 
-/// Messages of one queue that are only in the log.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tail {
-    pub sequences: NumberSet,
-    /// How often each was given back, for those that ever were.
-    pub returns: BTreeMap<Sequence, u32>,
-    /// Those up to this one may have been delivered before a crash.
-    pub in_doubt_through: Sequence,
-}
-
 /// What a store held when it was opened.
 #[derive(Debug, Default)]
 pub struct Recovered {
     /// Each comes after those that it refers to.
     pub definitions: Vec<Definition>,
-    pub tails: HashMap<QueueId, Tail>,
+    pub queues: HashMap<QueueId, Kept>,
     /// The highest id that a stored queue ever had.
     pub last_queue_id: u64,
 }

@@ -62,6 +62,20 @@ impl NumberSet {
         }
     }
 
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        match (&mut self.0, &other.0) {
+            (Members::Many(ours), Members::Many(theirs)) => **ours -= &**theirs,
+            _ => other.iter().for_each(|number| _ = self.remove(number)),
+        }
+    }
+
+    pub(crate) fn remove_through(&mut self, last: u64) {
+        match &mut self.0 {
+            Members::Few(few) => few.retain(|number| *number > last),
+            Members::Many(many) => _ = many.remove_range(..=last),
+        }
+    }
+
     /// In ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u64> {
         let (few, many) = match &self.0 {

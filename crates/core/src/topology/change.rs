@@ -3,11 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::{Exchange, RESERVED_PREFIX, Topology, equivalence};
+use super::{Exchange, RESERVED_PREFIX, Topology, equivalence, exchange_rules, queue_rules};
 use crate::error::Resource;
 use crate::limits::check_pattern;
 use crate::queue::Queue;
-use crate::routing::{MatchMode, Route};
+use crate::routing::{MatchMode, Route, weight_of};
 use crate::storage::Edit;
 use crate::{
     Binding, BindingOptions, DEFAULT_EXCHANGE, Definition, Destination, Error, ExchangeKind, Name,
@@ -24,6 +24,14 @@ pub(crate) enum Effect {
     Lasting,
 }
 
+/// What a change did.
+#[derive(Default)]
+pub(crate) struct Applied {
+    /// To the definitions that last. Even a transient change can remove some.
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) ended: Vec<Arc<Queue>>,
+}
+
 impl Effect {
     fn lasting_if(lasts: bool) -> Self {
         if lasts { Self::Lasting } else { Self::Transient }
@@ -37,13 +45,15 @@ impl Topology {
                 refuse_default_exchange(&spec.name)?;
                 match self.exchanges.get(&spec.name) {
                     Some(current) => {
-                        equivalence::of_exchanges(spec, &current.spec, &self.vhost)?;
+                        equivalence::of_exchanges(spec, current, &self.vhost)?;
                         Ok(Effect::None)
                     }
                     None if spec.name.starts_with(RESERVED_PREFIX) => {
                         Err(Error::ReservedName { kind: "exchange", name: spec.name.clone() })
                     }
-                    None => Ok(Effect::lasting_if(spec.durable)),
+                    None => {
+                        exchange_rules(spec, &self.vhost).map(|_| Effect::lasting_if(spec.durable))
+                    }
                 }
             }
             TopologyChange::RemoveExchange(name) => {
@@ -56,10 +66,11 @@ impl Topology {
             }
             TopologyChange::AddQueue(spec) => match self.queues.get(&spec.name) {
                 Some(current) => {
-                    equivalence::of_queues(spec, &current.spec, &self.vhost)?;
+                    equivalence::of_queues(spec, current)?;
                     Ok(Effect::None)
                 }
-                None => Ok(Effect::lasting_if(spec.outlives_restart())),
+                None => queue_rules(spec, &self.vhost)
+                    .map(|_| Effect::lasting_if(spec.outlives_restart())),
             },
             TopologyChange::RemoveQueue { name, id } => {
                 let current = self.queues.get(name).filter(|queue| queue.spec.id == *id);
@@ -70,8 +81,10 @@ impl Topology {
                 refuse_default_ends(binding)?;
                 check_pattern(&binding.pattern)?;
                 let effect = self.effect_of_binding(binding)?;
-                if self.exchange(&binding.source)?.spec.kind == ExchangeKind::Headers {
-                    MatchMode::of(&binding.arguments)?;
+                match self.exchange(&binding.source)?.rules.matching {
+                    ExchangeKind::Headers => _ = MatchMode::of(&binding.arguments)?,
+                    ExchangeKind::ConsistentHash => _ = weight_of(&binding.pattern)?,
+                    _ => {}
                 }
                 Ok(effect)
             }
@@ -86,43 +99,45 @@ impl Topology {
         }
     }
 
-    /// Checks the change again, since another may have come first, and then makes it. Adds what it
-    /// did to the definitions that last to `edits`: even a transient change can remove some.
-    pub(crate) fn apply(
-        &mut self,
-        change: TopologyChange,
-        edits: &mut Vec<Edit>,
-    ) -> Result<(), Error> {
-        let effect = self.check(&change)?;
+    /// Checks the change again, since another may have come first, and then makes it.
+    pub(crate) fn apply(&mut self, change: TopologyChange) -> Result<Applied, Error> {
+        let (effect, mut applied) = (self.check(&change)?, Applied::default());
         let (vhost, lasts) = (self.vhost.clone(), effect == Effect::Lasting);
         match change {
             _ if effect == Effect::None => {}
             TopologyChange::AddExchange(spec) => {
                 let put = || Edit::Put(Definition::Exchange { vhost, spec: spec.clone() });
-                edits.extend(lasts.then(put));
-                self.exchanges.insert(spec.name.clone(), Exchange::new(spec));
+                applied.edits.extend(lasts.then(put));
+                self.exchanges.insert(spec.name.clone(), Exchange::new(spec, &self.resources)?);
             }
-            TopologyChange::RemoveExchange(name) => self.remove(vec![], vec![name], edits),
+            TopologyChange::RemoveExchange(name) => self.remove(vec![], vec![name], &mut applied),
             TopologyChange::AddQueue(spec) => {
+                let rules = queue_rules(&spec, &vhost)?;
                 let put = || Edit::Put(Definition::Queue { vhost, spec: spec.clone() });
-                edits.extend(lasts.then(put));
-                let queue = Queue::new(spec, Arc::clone(&self.resources));
-                self.queues.insert(queue.spec.name.clone(), Arc::new(queue));
+                applied.edits.extend(lasts.then(put));
+                let queue = Queue::new(spec, rules, Arc::clone(&self.resources));
+                self.queues.insert(queue.spec.name.clone(), queue);
             }
             TopologyChange::RemoveQueue { name, .. } => {
-                self.remove(self.bindings_to(Destination::Queue(name.clone())), vec![], edits);
-                if let Some(queue) = self.queues.remove(&name).filter(|_| lasts) {
-                    edits.push(Edit::Delete(Definition::Queue { vhost, spec: queue.spec.clone() }));
+                let bindings = self.bindings_to(Destination::Queue(name.clone()));
+                self.remove(bindings, vec![], &mut applied);
+                if let Some(queue) = self.queues.remove(&name) {
+                    let delete =
+                        || Edit::Delete(Definition::Queue { vhost, spec: queue.spec.clone() });
+                    applied.edits.extend(lasts.then(delete));
+                    applied.ended.push(queue);
                 }
             }
             TopologyChange::Bind(binding, options) => {
                 if let Some(binding) = self.bind(binding, options.clone()).filter(|_| lasts) {
-                    edits.push(Edit::Put(self.define(&binding, options)));
+                    applied.edits.push(Edit::Put(self.define(&binding, options)));
                 }
             }
-            TopologyChange::Unbind(binding) => self.remove(vec![Arc::new(binding)], vec![], edits),
+            TopologyChange::Unbind(binding) => {
+                self.remove(vec![Arc::new(binding)], vec![], &mut applied);
+            }
         }
-        Ok(())
+        Ok(applied)
     }
 
     /// A binding lasts if both of its ends do.
@@ -164,7 +179,8 @@ impl Topology {
 
     /// Removes bindings and exchanges. With an exchange go the bindings from and to it, and with
     /// its last binding goes an auto-delete exchange.
-    fn remove(&mut self, mut bindings: Vec<Arc<Binding>>, names: Vec<Name>, edits: &mut Vec<Edit>) {
+    fn remove(&mut self, mut bindings: Vec<Arc<Binding>>, names: Vec<Name>, applied: &mut Applied) {
+        let Applied { edits, ended } = applied;
         let (mut unvisited, mut doomed) = (names, vec![]);
         loop {
             if let Some(binding) = bindings.pop() {
@@ -179,7 +195,9 @@ impl Topology {
             }
         }
         // Last, since whether a binding was stored depends on its ends.
-        for Exchange { spec, .. } in doomed.iter().filter_map(|it| self.exchanges.remove(it)) {
+        for Exchange { spec, annex, .. } in doomed.iter().filter_map(|it| self.exchanges.remove(it))
+        {
+            ended.extend(annex);
             if spec.durable {
                 edits.push(Edit::Delete(Definition::Exchange { vhost: self.vhost.clone(), spec }));
             }

@@ -2,43 +2,13 @@
 
 use std::fmt::Display;
 
+use super::{Exchange, exchange_rules, queue_rules};
 use crate::error::Resource;
-use crate::{Error, ExchangeSpec, QueueSpec, Table, Value};
+use crate::queue::Queue;
+use crate::{Error, ExchangeSpec, QueueSpec, Table};
 
-const QUEUE_TYPE: &str = "x-queue-type";
-
-/// The arguments that mean something to RabbitMQ. They are kept and compared, but have no effect.
-/// Any other argument may differ between two declarations.
-const KNOWN_ARGUMENTS: [&str; 13] = [
-    "alternate-exchange",
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-delivery-limit",
-    "x-expires",
-    "x-max-age",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-max-priority",
-    "x-message-ttl",
-    "x-overflow",
-    "x-single-active-consumer",
-    QUEUE_TYPE,
-];
-
-/// The arguments whose declarer expects an effect that there will not be.
-pub(crate) fn inert_arguments(arguments: &Table) -> Vec<&'static str> {
-    let is_inert = |name: &&str| match arguments.get(name) {
-        Some(value) if *name == QUEUE_TYPE => value.to_text() == "stream",
-        value => value.is_some(),
-    };
-    KNOWN_ARGUMENTS.into_iter().filter(is_inert).collect()
-}
-
-pub(super) fn of_queues(
-    received: &QueueSpec,
-    current: &QueueSpec,
-    vhost: &str,
-) -> Result<(), Error> {
+pub(super) fn of_queues(received: &QueueSpec, queue: &Queue) -> Result<(), Error> {
+    let (current, vhost) = (&queue.spec, queue.vhost());
     let resource = || Resource::queue(&current.name, vhost);
     if received.owner != current.owner {
         return Err(Error::Locked(resource()));
@@ -46,21 +16,29 @@ pub(super) fn of_queues(
     // An exclusive queue ends with its owner, whether or not it is called durable.
     compare("durable", received.outlives_restart(), current.outlives_restart())
         .and_then(|()| compare("auto_delete", received.auto_delete, current.auto_delete))
-        .and_then(|()| compare_arguments(&received.arguments, &current.arguments))
-        .map_err(|difference| difference.of(resource()))
+        .map_err(|difference| difference.of(resource()))?;
+    let argument = queue_rules(received, vhost)?.difference(&queue.rules);
+    argument.map_or(Ok(()), |name| {
+        Err(Difference::in_argument(name, &received.arguments, &current.arguments).of(resource()))
+    })
 }
 
 pub(super) fn of_exchanges(
     received: &ExchangeSpec,
-    current: &ExchangeSpec,
+    exchange: &Exchange,
     vhost: &str,
 ) -> Result<(), Error> {
+    let current = &exchange.spec;
+    let resource = || Resource::exchange(&current.name, vhost);
     compare("type", received.kind.name(), current.kind.name())
         .and_then(|()| compare("durable", received.durable, current.durable))
         .and_then(|()| compare("auto_delete", received.auto_delete, current.auto_delete))
         .and_then(|()| compare("internal", received.internal, current.internal))
-        .and_then(|()| compare_arguments(&received.arguments, &current.arguments))
-        .map_err(|difference| difference.of(Resource::exchange(&current.name, vhost)))
+        .map_err(|difference| difference.of(resource()))?;
+    let argument = exchange_rules(received, vhost)?.difference(&exchange.rules);
+    argument.map_or(Ok(()), |name| {
+        Err(Difference::in_argument(name, &received.arguments, &current.arguments).of(resource()))
+    })
 }
 
 struct Difference {
@@ -70,6 +48,13 @@ struct Difference {
 }
 
 impl Difference {
+    fn in_argument(field: &'static str, received: &Table, current: &Table) -> Self {
+        let show = |arguments: &Table| {
+            arguments.get(field).map_or("none".into(), |value| format!("'{}'", value.to_text()))
+        };
+        Self { field, received: show(received), current: show(current) }
+    }
+
     fn of(self, resource: Resource) -> Error {
         let (received, current) = (self.received.into(), self.current.into());
         Error::Inequivalent { resource, field: self.field, received, current }
@@ -85,20 +70,4 @@ fn compare<T: PartialEq + Display>(
         return Ok(());
     }
     Err(Difference { field, received: format!("'{received}'"), current: format!("'{current}'") })
-}
-
-fn compare_arguments(received: &Table, current: &Table) -> Result<(), Difference> {
-    let classic = Value::from("classic");
-    let show =
-        |value: Option<&Value>| value.map_or("none".into(), |it| format!("'{}'", it.to_text()));
-    KNOWN_ARGUMENTS.into_iter().try_for_each(|field| {
-        let default = (field == QUEUE_TYPE).then_some(&classic);
-        match (received.get(field).or(default), current.get(field).or(default)) {
-            (None, None) => Ok(()),
-            (Some(received), Some(current)) if received.means(current) => Ok(()),
-            (received, current) => {
-                Err(Difference { field, received: show(received), current: show(current) })
-            }
-        }
-    })
 }

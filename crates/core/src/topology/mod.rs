@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-pub(crate) use self::change::Effect;
-pub(crate) use self::equivalence::inert_arguments;
-pub(crate) use self::route::Target;
+pub(crate) use self::change::{Applied, Effect};
+pub(crate) use self::route::{Origin, Routing, Target};
 use crate::error::Resource;
 use crate::queue::{Queue, Resources};
 use crate::routing::Index;
-use crate::{Binding, Error, ExchangeKind, ExchangeSpec, Name, TOPIC_EXCHANGE, Table};
+use crate::rules::{ExchangeRules, QueueKind, QueueRules};
+use crate::{Binding, Error, ExchangeKind, ExchangeSpec, Name, QueueSpec, TOPIC_EXCHANGE, Table};
 
 /// Names that start with this belong to the broker.
 pub(crate) const RESERVED_PREFIX: &str = "amq.";
@@ -40,18 +41,29 @@ pub(crate) struct Topology {
     queues: HashMap<Name, Arc<Queue>>,
     /// Every binding, with the place of its route in the list that it shares with others.
     bindings: BTreeMap<Arc<Binding>, usize>,
+    /// Held from logging a message to enqueuing it, for the queues that need those in one order.
+    pub(crate) order: Mutex<()>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Exchange {
     spec: ExchangeSpec,
+    rules: ExchangeRules,
+    annex: Option<Arc<Queue>>,
     index: Index,
     binding_count: usize,
 }
 
 impl Exchange {
-    fn new(spec: ExchangeSpec) -> Self {
-        Self { index: Index::new(spec.kind), spec, binding_count: 0 }
+    fn new(spec: ExchangeSpec, resources: &Arc<Resources>) -> Result<Self, Error> {
+        let rules = exchange_rules(&spec, &resources.vhost)?;
+        let annex = rules.for_annex().map(|rules| {
+            let (id, name, durable) = (spec.annex, spec.name.clone(), spec.durable);
+            let arguments = Table::default();
+            let spec = QueueSpec { id, name, durable, auto_delete: false, owner: None, arguments };
+            Queue::new(spec, Arc::new(rules), Arc::clone(resources))
+        });
+        Ok(Self { index: Index::new(&rules), spec, rules, annex, binding_count: 0 })
     }
 
     pub(crate) fn is_in_use(&self) -> bool {
@@ -60,20 +72,20 @@ impl Exchange {
 }
 
 impl Topology {
-    pub(crate) fn new(vhost: Name, resources: Arc<Resources>) -> Self {
+    pub(crate) fn new(resources: Resources) -> Self {
+        let resources = Arc::new(resources);
         let built_in = |(name, kind): (&str, ExchangeKind)| {
-            let spec = ExchangeSpec {
-                name: name.into(),
-                kind,
-                durable: true,
-                auto_delete: false,
-                internal: name == TRACE_EXCHANGE,
-                arguments: Table::default(),
-            };
-            (name.into(), Exchange::new(spec))
+            let spec =
+                ExchangeSpec { internal: name == TRACE_EXCHANGE, ..ExchangeSpec::new(name, kind) };
+            (name.into(), Exchange::new(spec, &resources).expect("it has no arguments"))
         };
         let exchanges = BUILT_IN_EXCHANGES.into_iter().map(built_in).collect();
-        Self { vhost, resources, exchanges, queues: HashMap::default(), bindings: BTreeMap::new() }
+        let (queues, bindings, order) = Default::default();
+        Self { vhost: resources.vhost.clone(), resources, exchanges, queues, bindings, order }
+    }
+
+    pub(crate) fn queues_and_annexes(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.queues.values().chain(self.exchanges.values().flat_map(|exchange| &exchange.annex))
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<&Arc<Queue>, Error> {
@@ -85,4 +97,21 @@ impl Topology {
         let not_found = || Error::NotFound(Resource::exchange(name, &self.vhost));
         self.exchanges.get(name).ok_or_else(not_found)
     }
+}
+
+fn exchange_rules(spec: &ExchangeSpec, vhost: &str) -> Result<ExchangeRules, Error> {
+    ExchangeRules::read(spec).map_err(|invalid| invalid.of(Resource::exchange(&spec.name, vhost)))
+}
+
+fn queue_rules(spec: &QueueSpec, vhost: &str) -> Result<Arc<QueueRules>, Error> {
+    let resource = || Resource::queue(&spec.name, vhost);
+    let rules = QueueRules::read(&spec.arguments).map_err(|invalid| invalid.of(resource()))?;
+    let property = match spec {
+        _ if rules.kind == QueueKind::Classic => return Ok(rules),
+        QueueSpec { auto_delete: true, .. } => "auto-delete",
+        QueueSpec { owner: Some(_), .. } => "exclusive-owner",
+        QueueSpec { durable: false, .. } => "non-durable",
+        _ => return Ok(rules),
+    };
+    Err(Error::InvalidProperty { resource: resource(), property })
 }

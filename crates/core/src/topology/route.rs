@@ -1,5 +1,6 @@
 //! From a message to the queues that it belongs in.
 
+use std::iter::once;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -7,46 +8,84 @@ use foldhash::HashSet;
 use super::{Exchange, Topology};
 use crate::error::Resource;
 use crate::queue::Queue;
+use crate::rules::delay_of;
 use crate::{ClientId, DEFAULT_EXCHANGE, Destination, Error, Marks, Message, Name, Separator};
+
+/// Where a message comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Origin {
+    Client(ClientId),
+    DeadLetter,
+    /// This exchange has kept it until now.
+    Delay(Name),
+}
 
 pub(crate) struct Target<'a> {
     pub(crate) queue: &'a Arc<Queue>,
     pub(crate) marks: Marks,
 }
 
+/// Where a message goes. A batch uses one again and again.
+#[derive(Default)]
+pub(crate) struct Routing<'a> {
+    /// Each queue once, in the order of their ids.
+    pub(crate) targets: Vec<Target<'a>>,
+    /// The annexes of the deduplicating exchanges that let it through.
+    pub(crate) gates: Vec<&'a Arc<Queue>>,
+    /// Whether one of those did not.
+    pub(crate) is_repeat: bool,
+    onward: Vec<&'a Name>,
+}
+
+impl Routing<'_> {
+    /// Whether the message must be posted under the topology's `order`.
+    #[inline]
+    pub(crate) fn needs_order(&self) -> bool {
+        !self.gates.is_empty() || self.targets.iter().any(|target| target.queue.needs_order())
+    }
+}
+
 impl Topology {
-    /// Fills `targets` with the queues that the message reaches, each once. Returns the work
-    /// that it took to find them, in steps that cost about as much as one delivery.
+    /// Changes nothing, and asks `has_seen` whether a gate is shut to the message. Returns the work
+    /// that it took, in steps that cost about as much as one delivery.
     #[inline]
     pub(crate) fn route<'a>(
         &'a self,
         message: &Message,
-        publisher: ClientId,
-        targets: &mut Vec<Target<'a>>,
+        origin: &Origin,
+        has_seen: impl Fn(&Queue) -> bool,
+        routing: &mut Routing<'a>,
     ) -> Result<usize, Error> {
-        targets.clear();
-        if message.exchange == DEFAULT_EXCHANGE {
-            if let Some(queue) = self.queues.get(&*message.subject.written_with(Separator::Dot)) {
-                targets.push(Target { queue, marks: Marks::default() });
+        routing.targets.clear();
+        routing.gates.clear();
+        routing.is_repeat = false;
+        let start = if let Origin::Delay(exchange) = origin { exchange } else { &message.exchange };
+        let mut steps = 1;
+        if start == DEFAULT_EXCHANGE {
+            let key = message.subject.written_with(Separator::Dot);
+            for name in once(&*key).chain(message.copies().map(Name::as_str)) {
+                if let Some(queue) = self.queues.get(name) {
+                    routing.targets.push(Target { queue, marks: Marks::default() });
+                }
             }
-            return Ok(1);
-        }
-        let first = self.exchange(&message.exchange)?;
-        if first.spec.internal {
-            return Err(Error::InternalExchange(Resource::exchange(&first.spec.name, &self.vhost)));
-        }
-
-        let mut onward = vec![];
-        let mut steps = first.route(message, publisher, targets, &mut onward);
-        if !onward.is_empty() {
-            let mut visited = HashSet::from_iter([&first.spec.name]);
-            while let Some(name) = onward.pop() {
-                if visited.insert(name) {
-                    steps += self.exchange(name)?.route(message, publisher, targets, &mut onward);
+        } else {
+            let first = self.exchange(start)?;
+            if first.spec.internal && matches!(origin, Origin::Client(_)) {
+                return Err(Error::InternalExchange(Resource::exchange(start, &self.vhost)));
+            }
+            steps = first.route(message, origin, &has_seen, routing);
+            if !routing.onward.is_empty() {
+                let mut visited = HashSet::from_iter([&first.spec.name]);
+                while let Some(name) = routing.onward.pop() {
+                    // An alternate exchange need not exist.
+                    if let Some(next) = self.exchanges.get(name).filter(|_| visited.insert(name)) {
+                        steps += next.route(message, origin, &has_seen, routing);
+                    }
                 }
             }
         }
 
+        let targets = &mut routing.targets;
         steps += targets.len();
         targets.sort_unstable_by_key(|target| target.queue.spec.id);
         targets.dedup_by(|repeat, kept| {
@@ -61,22 +100,44 @@ impl Topology {
 }
 
 impl Exchange {
-    /// Adds the queues that match to `targets`, and the exchanges to `onward`.
+    #[inline]
     fn route<'a>(
         &'a self,
         message: &Message,
-        publisher: ClientId,
-        targets: &mut Vec<Target<'a>>,
-        onward: &mut Vec<&'a Name>,
+        origin: &Origin,
+        has_seen: impl Fn(&Queue) -> bool,
+        routing: &mut Routing<'a>,
     ) -> usize {
-        self.index.find(message, |route| match &route.queue {
-            Some(queue) if route.options.no_local && queue.spec.owner == Some(publisher) => {}
-            Some(queue) => targets.push(Target { queue, marks: route.options.marks.clone() }),
-            None => {
-                let (Destination::Exchange(name) | Destination::Queue(name)) =
-                    &route.binding.destination;
-                onward.push(name);
+        let Routing { targets, gates, is_repeat, onward } = routing;
+        if let Some(annex) = &self.annex {
+            if self.rules.delays && delay_of(message).is_some() {
+                targets.push(Target { queue: annex, marks: Marks::default() });
+                return 1;
             }
-        })
+            if has_seen(annex) {
+                *is_repeat = true;
+                return 1;
+            }
+            gates.extend(annex.deduplication().map(|_| annex));
+        }
+        let is_own =
+            |queue: &Queue| queue.spec.owner.is_some_and(|it| *origin == Origin::Client(it));
+        let mut has_matched = false;
+        let steps = self.index.find(message, |route| {
+            has_matched = true;
+            match &route.queue {
+                Some(queue) if route.options.no_local && is_own(queue) => {}
+                Some(queue) => targets.push(Target { queue, marks: route.options.marks.clone() }),
+                None => {
+                    let (Destination::Exchange(name) | Destination::Queue(name)) =
+                        &route.binding.destination;
+                    onward.push(name);
+                }
+            }
+        });
+        if !has_matched {
+            onward.extend(&self.rules.alternate);
+        }
+        steps
     }
 }

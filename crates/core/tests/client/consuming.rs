@@ -25,7 +25,7 @@ fn requeued_messages_regain_their_places_in_any_order() {
     client.ok(consumer("q", AckMode::Always, 4));
     client.ok(Command::Cancel("q".into()));
     for (tag, requeue) in [(4, true), (1, true), (2, false), (3, true)] {
-        client.settle(Selection::One(tag), Outcome::refusal(requeue));
+        client.settle(Selection::One(tag), Outcome::Requeue.if_requeued(requeue));
     }
     assert_eq!(client.drain("q"), ["1!", "3!", "4!", "5"]);
 }

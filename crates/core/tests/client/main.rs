@@ -1,13 +1,22 @@
 //! The core as an adapter sees it: commands in, events out.
 #![cfg(test)]
 
+mod arguments;
 mod consuming;
+mod dead_letters;
+mod deduplication;
+mod delays;
+mod exchanges;
+mod histories;
 mod lifecycle;
 mod model;
 mod pressure;
+mod queue_rules;
 mod routing;
 mod storage;
 mod store;
+mod streams;
 mod support;
 mod threads;
 mod transactions;
+mod world;

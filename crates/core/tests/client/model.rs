@@ -77,7 +77,7 @@ proptest! {
                 }
                 Step::Consume { prefetch } if !worker.is_consuming => {
                     let (queue, label, acks) = (q.into(), "q".into(), AckMode::Always);
-                    let consume = Consume { queue, label, acks, prefetch, exclusive: false };
+                    let consume = Consume { prefetch, ..Consume::new(queue, label, acks) };
                     worker.tester.ok(Command::Consume(Box::new(consume)));
                     worker.is_consuming = true;
                 }

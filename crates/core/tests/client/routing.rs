@@ -14,8 +14,8 @@ fn link(client: &mut Tester, source: &str, destination: &str) {
 }
 
 fn fanout(client: &mut Tester, name: &str, auto_delete: bool) {
-    let (name, kind, arguments) = (name.into(), ExchangeKind::Fanout, Table::default());
-    let spec = ExchangeSpec { name, kind, durable: false, auto_delete, internal: false, arguments };
+    let kind = ExchangeKind::Fanout;
+    let spec = ExchangeSpec { durable: false, auto_delete, ..ExchangeSpec::new(name, kind) };
     client.ok(Command::DeclareExchange(Box::new(spec)));
 }
 

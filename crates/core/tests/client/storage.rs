@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use warren_core::storage::*;
 use warren_core::*;
 
@@ -151,14 +152,8 @@ fn a_barrier_waits_for_earlier_acks_to_be_stored_and_a_ping_does_not() {
 fn what_is_stored_rebuilds_what_was_durable() {
     let (store, broker) = Gated::with_broker(Limits::default());
     let mut client = Tester::new(&broker);
-    let exchange = |name: &str| ExchangeSpec {
-        name: name.into(),
-        kind: ExchangeKind::Direct,
-        durable: true,
-        auto_delete: true,
-        internal: false,
-        arguments: Table::default(),
-    };
+    let exchange =
+        |name| ExchangeSpec { auto_delete: true, ..ExchangeSpec::new(name, ExchangeKind::Direct) };
     for name in ["kept", "unbound", "deleted"] {
         client.ok(Command::DeclareExchange(Box::new(exchange(name))));
         bind(&mut client, "amq.direct", Destination::Exchange(name.into()));
@@ -179,7 +174,7 @@ fn what_is_stored_rebuilds_what_was_durable() {
     let definitions = store.state().definitions.clone();
     assert_eq!(definitions.len(), 5, "the guest, an exchange, a queue and two bindings");
     let recovered = Recovered { definitions, last_queue_id: 100, ..Recovered::default() };
-    let copy = Broker::recover(Limits::default(), store.clone(), recovered).unwrap();
+    let copy = Broker::recover(Limits::default(), store.clone(), recovered, START).unwrap();
     assert_eq!(store.state().definitions.len(), 5, "nothing is stored again");
     let mut client = Tester::new(&copy);
     client.ok(Command::Publish(Publish::new(message("amq.direct", Subject::dotted("k"), "m"))));
@@ -192,22 +187,29 @@ fn what_is_stored_rebuilds_what_was_durable() {
 #[test]
 fn a_recovered_queue_has_its_messages_with_their_histories() {
     let (store, broker) = Gated::with_broker(Limits::default());
-    Tester::new(&broker).fill("q", &["in doubt", "acked", "returned", "fresh"]);
+    let mut client = Tester::new(&broker);
+    client.declare(with("q", json!({"x-queue-type": "quorum"})));
+    client.send("q", &["in doubt", "acked", "returned", "fresh"]);
     let definitions = store.state().definitions.clone();
-    let Some(Definition::Queue { spec, .. }) = definitions.last() else { unreachable!() };
-    let sequences = NumberSet::from_iter([1, 3, 4]);
-    let tail = Tail { sequences, returns: [(3, 7)].into(), in_doubt_through: 1 };
-    let tails = [(spec.id, tail)].into_iter().collect();
-    let recovered = Recovered { definitions, tails, last_queue_id: 100 };
+    let mut kept = Kept::default();
+    [1, 3, 4].into_iter().for_each(|sequence| kept.add(sequence, 0));
+    kept.returns.insert(3, Returns { all: 7, failed: 0 });
+    kept.in_doubt_through = 1;
+    let queues = [(definitions[1].queue_id().unwrap(), kept)].into_iter().collect();
+    let recovered = Recovered { definitions, queues, last_queue_id: 100 };
 
-    let mut client = Tester::new(&Broker::recover(Limits::default(), store, recovered).unwrap());
+    let mut client =
+        Tester::new(&Broker::recover(Limits::default(), store, recovered, START).unwrap());
     assert_eq!(client.depth("q"), 3);
     let histories =
         [(); 3].map(|()| match client.ok(Command::Fetch { queue: "q".into(), needs_ack: false }) {
-            Answer::Fetched(Some(it)) => (it.redelivered, it.returns, it.remaining),
+            Answer::Fetched(Some(it)) => (it.redelivered, it.stamp, it.remaining),
             other => panic!("{other:?}"),
         });
-    assert_eq!(histories, [(true, 0, 2), (true, 7, 1), (false, 0, 0)]);
+    assert_eq!(
+        histories,
+        [(true, None, 2), (true, Some(Stamp::DeliveryCount(7)), 1), (false, None, 0)]
+    );
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub(crate) struct State {
     loads: Vec<Load>,
     /// Each group of records, in short.
     records: Vec<String>,
+    /// Each group of records, whole.
+    log: Vec<Vec<Logged>>,
     is_full: bool,
     /// Whether what comes now stays unsynced.
     is_held: bool,
@@ -45,6 +47,50 @@ impl State {
     }
 }
 
+/// A record that a restart needs.
+#[derive(Clone)]
+enum Logged {
+    Added(Arc<Message>, Vec<Placement>),
+    Removed(QueueId, NumberSet, u64),
+    Returned(QueueId, NumberSet, bool),
+    Noted(QueueId, Note),
+}
+
+impl Logged {
+    fn of(record: &Record<'_>) -> Option<Self> {
+        Some(match *record {
+            Record::Added(message, placements) => Self::Added(message.clone(), placements.into()),
+            Record::Removed(queue, set, bytes) => Self::Removed(queue, set.clone(), bytes),
+            Record::Returned(queue, set, failed) => Self::Returned(queue, set.clone(), failed),
+            Record::Noted(queue, note) => Self::Noted(queue, note),
+            Record::Opened(_) | Record::Closed(_) | Record::Dropped(_) => return None,
+        })
+    }
+
+    fn replay(&self, store: &Volatile, recovered: &mut Recovered) {
+        let queues = &mut recovered.queues;
+        match self {
+            Self::Added(message, placements) => {
+                let sequence = store.append(&[Record::Added(message, placements)]).first;
+                for placement in placements.iter().filter(|it| it.lasts) {
+                    let kept = queues.entry(placement.queue).or_default();
+                    kept.add(sequence, message.body.len() as u32);
+                    kept.set_terms(sequence, message.body.len() as u32, placement.terms);
+                }
+            }
+            Self::Removed(queue, set, bytes) => {
+                let kept = queues.entry(*queue).or_default();
+                set.iter().for_each(|sequence| _ = kept.remove(sequence));
+                kept.subtract(*bytes);
+            }
+            Self::Returned(queue, set, failed) => {
+                queues.entry(*queue).or_default().count_returns(set, *failed);
+            }
+            Self::Noted(queue, note) => queues.entry(*queue).or_default().note(*note),
+        }
+    }
+}
+
 fn in_short(record: &Record<'_>) -> String {
     let list = |set: &NumberSet| Vec::from_iter(set.iter().map(|it| it.to_string())).join(",");
     match record {
@@ -52,11 +98,12 @@ fn in_short(record: &Record<'_>) -> String {
             let marks = placements.iter().map(|it| if it.lasts { '+' } else { '~' });
             format!("{}{:.9}", String::from_iter(marks), message.body.escape_ascii().to_string())
         }
-        Record::Removed(_, set) => format!("-{}", list(set)),
-        Record::Returned(_, set) => format!("returned {}", list(set)),
+        Record::Removed(_, set, _) => format!("-{}", list(set)),
+        Record::Returned(_, set, _) => format!("returned {}", list(set)),
         Record::Opened(_) => "opened".into(),
         Record::Closed(_) => "closed".into(),
         Record::Dropped(_) => "dropped".into(),
+        Record::Noted(..) => "noted".into(),
     }
 }
 
@@ -78,6 +125,7 @@ impl Store for Gated {
     fn append(&self, records: &[Record<'_>]) -> Receipt {
         let mut state = self.state();
         state.records.push(Vec::from_iter(records.iter().map(in_short)).join(" "));
+        state.log.push(records.iter().filter_map(Logged::of).collect());
         state.issue(self.inner.append(records))
     }
 
@@ -110,6 +158,27 @@ impl Gated {
     pub(crate) fn with_broker(limits: Limits) -> (Arc<Self>, Arc<Broker>) {
         let store = Arc::new(Self::default());
         (store.clone(), with_guest(Broker::new(limits, store)))
+    }
+
+    pub(crate) fn log_len(&self) -> usize {
+        self.state().log.len()
+    }
+
+    /// What a restart finds if only the first groups of records reached the disk.
+    pub(crate) fn restart(
+        &self,
+        groups: usize,
+        limits: Limits,
+        now: UnixMillis,
+    ) -> (Arc<Self>, Arc<Broker>) {
+        let (old, store) = (self.state(), Arc::new(Self::default()));
+        let definitions = old.definitions.clone();
+        let last_queue_id = definitions.iter().filter_map(|it| it.queue_id()).max().unwrap().0;
+        let mut recovered = Recovered { definitions, last_queue_id, ..Recovered::default() };
+        old.log[..groups].iter().flatten().for_each(|it| it.replay(&store.inner, &mut recovered));
+        store.state().definitions = old.definitions.clone();
+        store.state().log = old.log[..groups].into();
+        (store.clone(), Broker::recover(limits, store, recovered, now).unwrap())
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

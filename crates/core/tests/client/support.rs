@@ -3,12 +3,26 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
+use serde_json::Value as Json;
 use warren_core::*;
 
 pub(crate) const LANE: LaneId = LaneId(1);
 
-static BARE: Encoding =
-    Encoding { name: "bare", decode: |_, _| Properties::default(), encode: |_| vec![] };
+pub(crate) const START: UnixMillis = UnixMillis(1_700_000_000_000);
+
+/// Headers, as JSON.
+static HEADERS: Encoding = Encoding {
+    name: "headers",
+    decode: |bytes, _| {
+        let headers = serde_json::from_slice(bytes).map(table).unwrap_or_default();
+        Properties { headers, ..Properties::default() }
+    },
+    encode: |_| vec![],
+};
+
+pub(crate) fn table(json: Json) -> Table {
+    json.as_object().unwrap().clone().into_iter().collect()
+}
 
 pub(crate) fn broker() -> Arc<Broker> {
     with_guest(Broker::in_memory(Limits::default()))
@@ -20,13 +34,14 @@ pub(crate) fn with_guest(broker: Arc<Broker>) -> Arc<Broker> {
 }
 
 pub(crate) fn message(exchange: &str, subject: Subject, body: &str) -> Message {
+    let (properties, body) = (MessageProperties::new(&HEADERS, b""), body.as_bytes().into());
+    Message { persistent: true, ..Message::new(exchange.into(), subject, properties, body, START) }
+}
+
+pub(crate) fn with_headers(message: Message, headers: Json) -> Message {
     Message {
-        exchange: exchange.into(),
-        subject,
-        properties: MessageProperties::new(&BARE, b""),
-        body: body.as_bytes().into(),
-        persistent: true,
-        arrived: UnixMillis(0),
+        properties: MessageProperties::new(&HEADERS, headers.to_string().as_bytes()),
+        ..message
     }
 }
 
@@ -44,9 +59,14 @@ pub(crate) fn durable(name: &str) -> DeclareQueue {
     }
 }
 
+/// A durable queue with arguments.
+pub(crate) fn with(name: &str, arguments: Json) -> DeclareQueue {
+    DeclareQueue { arguments: table(arguments), ..durable(name) }
+}
+
 pub(crate) fn consumer(queue: &str, acks: AckMode, prefetch: u32) -> Command {
     let (queue, label) = (queue.into(), queue.into());
-    Command::Consume(Box::new(Consume { queue, label, acks, prefetch, exclusive: false }))
+    Command::Consume(Box::new(Consume { prefetch, ..Consume::new(queue, label, acks) }))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +77,7 @@ pub(crate) struct Got {
     pub(crate) needs_ack: bool,
     pub(crate) redelivered: bool,
     pub(crate) identifiers: Vec<u32>,
+    pub(crate) stamp: Option<Stamp>,
 }
 
 #[derive(Default)]
@@ -66,6 +87,7 @@ pub(crate) struct Recorder {
     pub(crate) deliveries: Vec<Got>,
     pub(crate) cancelled: Vec<String>,
     pub(crate) blocked: Vec<Option<Shortage>>,
+    pub(crate) timed_out: Vec<(LaneId, u64)>,
     pub(crate) evicted: Option<Eviction>,
 }
 
@@ -87,8 +109,10 @@ impl Peer for Recorder {
                 needs_ack: delivery.needs_ack,
                 redelivered: delivery.redelivered,
                 identifiers: delivery.marks.identifiers().to_vec(),
+                stamp: delivery.stamp,
             }),
             Event::Cancelled { consumer, .. } => self.cancelled.push(consumer.into()),
+            Event::TimedOut { lane, timeout_ms } => self.timed_out.push((lane, timeout_ms)),
             Event::Blocked(shortage) => self.blocked.push(shortage),
             Event::Evicted(eviction) => self.evicted = Some(eviction),
         }
@@ -180,6 +204,10 @@ impl Tester {
 
     pub(crate) fn fill(&mut self, queue: &str, bodies: &[&str]) {
         self.declare(durable(queue));
+        self.send(queue, bodies);
+    }
+
+    pub(crate) fn send(&mut self, queue: &str, bodies: &[&str]) {
         for body in bodies {
             self.ok(Command::Publish(to_queue(queue, body)));
         }

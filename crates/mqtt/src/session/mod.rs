@@ -141,6 +141,7 @@ impl Session for MqttSession {
             Cause::ShuttingDown => Code::ServerShuttingDown,
             Cause::TakenOver => Code::SessionTakenOver,
             Cause::LoginTimeout | Cause::Silent => Code::KeepAliveTimeout,
+            Cause::Unacknowledged { .. } => Code::AdministrativeAction,
             Cause::TooLarge { .. } => Code::PacketTooLarge,
         };
         // A DISCONNECT may not come before the CONNACK [MQTT-3.14.0-1].

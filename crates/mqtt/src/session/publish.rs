@@ -85,7 +85,11 @@ impl MqttSession {
             return Err(Violation(Code::RetainNotSupported, "retained messages are not supported"));
         }
         let (mut topic, mut is_forwarded_whole) = (Name::from(publish.topic), true);
+        let mut ttl_ms = None;
         for property in publish.properties.iter() {
+            if let Property::MessageExpiry(seconds) = property {
+                ttl_ms = Some(u64::from(seconds) * 1000);
+            }
             match property {
                 Property::TopicAlias(alias) => topic = self.resolve_alias(alias, topic)?,
                 Property::WillDelay(_) => {}
@@ -100,13 +104,11 @@ impl MqttSession {
             true => MessageProperties::new(&MQTT, publish.properties.0),
             false => MessageProperties::new(&MQTT, &publish.properties.forwarded()),
         };
+        let (exchange, subject) = (Name::const_new(TOPIC_EXCHANGE), Subject::slashed(topic));
         Ok(Message {
-            exchange: Name::const_new(TOPIC_EXCHANGE),
-            subject: Subject::slashed(topic),
-            properties,
-            body: publish.payload.into(),
             persistent: publish.qos != QoS::AtMostOnce,
-            arrived: out.now(),
+            ttl_ms,
+            ..Message::new(exchange, subject, properties, publish.payload.into(), out.now())
         })
     }
 

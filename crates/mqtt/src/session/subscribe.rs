@@ -120,11 +120,11 @@ impl MqttSession {
         let declare = DeclareQueue::private(QueueName::Chosen(self.queue_name()));
         out.tell(LANE, Command::DeclareQueue(Box::new(declare)), Token(Purpose::Step));
         let consume = Consume {
-            queue: self.queue_name(),
-            label: Name::default(),
-            acks: AckMode::WhereAssured,
             prefetch: self.receive_max.min(IN_FLIGHT_MAX).into(),
             exclusive: true,
+            // The protocol sets no deadline for an acknowledgement.
+            times_out: false,
+            ..Consume::new(self.queue_name(), Name::default(), AckMode::WhereAssured)
         };
         out.tell(LANE, Command::Consume(Box::new(consume)), Token(Purpose::Step));
     }

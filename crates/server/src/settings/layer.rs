@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tracing::Level;
 
 use super::SettingsError;
-use super::values::{Filled, List, Listen, MessageSize, Secret, Size, Text, Timeout};
+use super::values::{Filled, List, Listen, MessageSize, Patience, Secret, Size, Text, Timeout};
 
 /// The flags that say which broker a command is about.
 #[derive(Debug, Default, clap::Args)]
@@ -87,6 +87,7 @@ keys! {
     max_memory: Text<Size>,
     min_free_disk: Text<Size>,
     login_timeout: Text<Timeout>,
+    consumer_timeout: Text<Patience>,
     log_level: Text<Level>,
 }
 

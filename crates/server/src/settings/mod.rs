@@ -41,6 +41,8 @@ pub(crate) struct Settings {
     /// `None` goes by the volume's size.
     pub(crate) min_free_disk: Option<u64>,
     pub(crate) login_timeout: Duration,
+    /// `None` waits for ever.
+    pub(crate) consumer_timeout_ms: Option<u64>,
     pub(crate) log_level: Level,
 }
 
@@ -133,6 +135,8 @@ impl Settings {
             max_memory: layer.max_memory.map(|size| size.0.0),
             min_free_disk: layer.min_free_disk.map(|size| size.0.0),
             login_timeout: layer.login_timeout.map_or(DEFAULT_LOGIN_TIMEOUT, |time| time.0.0),
+            consumer_timeout_ms: (layer.consumer_timeout)
+                .map_or(Limits::default().consumer_timeout_ms, |time| time.0.0),
             log_level: layer.log_level.map_or(Level::INFO, |level| level.0),
         })
     }

@@ -36,6 +36,18 @@ fn by_default_everything_listens_on_loopback_at_rabbitmqs_ports() {
 }
 
 #[test]
+fn the_consumer_timeout_is_a_time_or_off() {
+    let cases = [
+        ("", Some(1_800_000)),
+        ("consumer_timeout = '2days'", Some(172_800_000)),
+        ("consumer_timeout = 'off'", None),
+    ];
+    for (file, expected) in cases {
+        assert_eq!(load(file, &[], "").unwrap().consumer_timeout_ms, expected);
+    }
+}
+
+#[test]
 fn each_key_comes_from_the_highest_place_that_has_it() {
     let file = "bind = '::1'\namqp = '127.0.0.1:1'\nmqtt = ['127.0.0.1:2']\nstomp = '127.0.0.1:3'";
     let variables = [
@@ -78,6 +90,7 @@ fn a_mistake_in_the_file_is_named_with_its_line_and_key() {
             "warren.toml, line 1: max_message_size: '1TiB' is not a size",
         ),
         ("login_timeout = 10", "warren.toml, line 1: login_timeout: '10' is not a time"),
+        ("consumer_timeout = '0s'", "warren.toml, line 1: consumer_timeout: '0s' is neither"),
         ("admin_password = secret", "warren.toml, line 1: admin_password: "),
         ("admin_password = 'secret'", "admin_user and admin_password need each other"),
         ("ws = ['off', '127.0.0.1:1']", "WebSocket is given both an address and 'off'"),

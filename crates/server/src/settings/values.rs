@@ -146,3 +146,18 @@ impl FromStr for Timeout {
         }
     }
 }
+
+/// In milliseconds, or without end.
+pub(super) struct Patience(pub(super) Option<u64>);
+
+impl FromStr for Patience {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match humantime::parse_duration(text).map(|time| u64::try_from(time.as_millis())) {
+            Ok(Ok(millis @ 1..)) => Ok(Self(Some(millis))),
+            _ if text == "off" => Ok(Self(None)),
+            _ => Err(format!("'{text}' is neither 'off' nor a time of 1ms or more, such as 30m")),
+        }
+    }
+}

@@ -48,7 +48,7 @@ pub(crate) struct Header<'a> {
 
 impl Header<'_> {
     #[inline]
-    fn write(self, out: &mut impl BufMut) {
+    pub(crate) fn write(self, out: &mut impl BufMut) {
         [self.name, b":", self.value, b"\n"].into_iter().for_each(|part| out.put_slice(part));
     }
 }

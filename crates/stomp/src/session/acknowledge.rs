@@ -1,10 +1,10 @@
 //! MESSAGE, and what settles it: ACK, NACK and transactions.
 
 use bytes::BufMut;
-use warren_core::{Command, Delivery, Outcome, Selection, Settle, TransactionId};
+use warren_core::{Command, Delivery, Outcome, Selection, Settle, Stamp, TransactionId};
 
 use super::{Output, StompSession};
-use crate::codec::{Frame, Verb, Version, write_body, write_header};
+use crate::codec::{Frame, Verb, Version, header_lines, write_body, write_header};
 use crate::destination;
 use crate::mapping::encoding;
 use crate::refusal::{Refusal, Result, refusal};
@@ -67,7 +67,16 @@ impl StompSession {
         } else {
             b"\nredelivered:false\n"
         });
-        wire.put_slice(delivery.message.properties_in(encoding(self.version)));
+        let lines = delivery.message.properties_in(encoding(self.version));
+        match delivery.stamp.map(Stamp::header) {
+            None => wire.put_slice(lines),
+            Some((name, number)) => {
+                write_header(self.version, name, itoa::Buffer::new().format(number), wire);
+                header_lines(lines)
+                    .filter(|it| it.name != name.as_bytes())
+                    .for_each(|it| it.write(wire));
+            }
+        }
         write_body(&delivery.message.body, wire);
         out.end_text_frame();
     }
@@ -92,7 +101,7 @@ impl StompSession {
             _ => Selection::One(tag),
         };
         let outcome = match frame.verb {
-            Verb::Nack => Outcome::refusal(frame.flag("requeue")?.unwrap_or(true)),
+            Verb::Nack => Outcome::Release.if_requeued(frame.flag("requeue")?.unwrap_or(true)),
             _ => Outcome::Accept,
         };
         Ok(Command::Settle(Settle { deliveries, outcome, transaction }))

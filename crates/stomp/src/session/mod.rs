@@ -127,7 +127,11 @@ impl Session for StompSession {
     }
 
     fn handle_closing(&mut self, cause: &Cause, out: &mut Output) {
-        self.write_error(&refusal("connection_forced", cause), None, out);
+        let summary = match cause {
+            Cause::Unacknowledged { .. } => "precondition_failed",
+            _ => "connection_forced",
+        };
+        self.write_error(&refusal(summary, cause), None, out);
     }
 
     fn write_heartbeat(&mut self, out: &mut Output) {

@@ -17,29 +17,30 @@ impl StompSession {
     pub(super) fn send(&mut self, frame: &Frame<'_>, out: &mut Output) -> Result<Command> {
         let destination = Destination::parse(&frame.require("destination")?)?;
         let transaction = self.transaction(frame)?;
-        let (mut lines, mut persistent, mut claimed_user) = (vec![], false, None);
+        let mut lines = vec![];
         frame.copy_headers(|name| !is_frame_header(name) && name != b"reply-to", &mut lines);
-        // Most frames have no header of their own, and then none of these either.
-        if !lines.is_empty() {
-            frame.parse::<u64>("expiration")?;
-            persistent = frame.flag("persistent")?.unwrap_or(false);
-            claimed_user = frame.get("user-id")?.map(Box::from);
-        }
+        // Most frames have no header of their own.
+        let has_headers = !lines.is_empty();
         if let Some(reply_to) = frame.get("reply-to")? {
             self.write_reply_to(&reply_to, &mut lines, out);
         }
-        if let Destination::Queue(queue) = &destination {
-            self.declare_queue(queue, frame, out)?;
-        }
+        let queue =
+            if let Destination::Queue(queue) = &destination { Some(queue.clone()) } else { None };
         let (exchange, key) = destination.into_address();
-        let message = Message {
-            exchange,
-            subject: Subject::dotted(key),
-            properties: MessageProperties::new(encoding(self.version), &lines),
-            body: frame.body.into(),
-            persistent,
-            arrived: out.now(),
-        };
+        let properties = MessageProperties::new(encoding(self.version), &lines);
+        let mut message =
+            Message::new(exchange, Subject::dotted(key), properties, frame.body.into(), out.now());
+        let mut claimed_user = None;
+        if has_headers {
+            message.ttl_ms = frame.parse("expiration")?;
+            message.persistent = frame.flag("persistent")?.unwrap_or(false);
+            // One that is no such number travels as an ordinary header.
+            message.priority = frame.parse("priority").ok().flatten().unwrap_or(0);
+            claimed_user = frame.get("user-id")?.map(Box::from);
+        }
+        if let Some(queue) = queue {
+            self.declare_queue(&queue, frame, out)?;
+        }
         Ok(Command::Publish(Publish { claimed_user, transaction, ..Publish::new(message) }))
     }
 
@@ -59,8 +60,8 @@ impl StompSession {
         self.temp_queues.insert(destination.into(), queue.clone());
         let declare = DeclareQueue::private(QueueName::Generated(name));
         self.prepare(Command::DeclareQueue(Box::new(declare)), out);
-        let (label, acks) = (destination.into(), AckMode::Never);
-        let consume = Consume { queue: queue.clone(), label, acks, prefetch: 0, exclusive: true };
+        let consume = Consume::new(queue.clone(), destination.into(), AckMode::Never);
+        let consume = Consume { exclusive: true, ..consume };
         self.prepare(Command::Consume(Box::new(consume)), out);
         queue
     }

@@ -4,11 +4,12 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 use warren_core::{
     AckMode, Binding, BindingOptions, Command, Consume, DeclareQueue, GeneratedName, Name, Pattern,
-    QueueName, Table, Value,
+    QueueName,
 };
 
 use super::acknowledge::Acks;
 use super::{Output, StompSession};
+use crate::arguments::{consumer_arguments, queue_arguments};
 use crate::codec::Frame;
 use crate::destination::Destination;
 use crate::refusal::{Result, refusal};
@@ -16,17 +17,6 @@ use crate::refusal::{Result, refusal};
 const QUEUE_PREFIX: &str = "stomp-subscription-";
 /// Past this many, the declarations of queues are forgotten.
 const DECLARED_MAX: usize = 1024;
-
-/// The headers that become a queue's arguments.
-const TEXT_ARGUMENTS: [&str; 5] = [
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-max-age",
-    "x-overflow",
-    "x-queue-type",
-];
-const INTEGER_ARGUMENTS: [&str; 5] =
-    ["x-expires", "x-max-length", "x-max-length-bytes", "x-max-priority", "x-message-ttl"];
 
 /// How a `/queue` was declared, and in which batch it last was.
 pub(super) struct Declared {
@@ -50,6 +40,7 @@ impl StompSession {
         }
         let acks = Acks::of_subscription(frame)?;
         let prefetch = frame.parse("prefetch-count")?.unwrap_or(0);
+        let arguments = consumer_arguments(frame)?;
         let (queue, has_own_queue) = match Destination::parse(&text)? {
             Destination::Queue(queue) => {
                 self.declare_queue(&queue, frame, out)?;
@@ -61,13 +52,8 @@ impl StompSession {
         let subscription = Subscription { acks, queue: queue.clone(), has_own_queue };
         self.subscriptions.insert(id.clone(), subscription);
         let acks = if acks == Acks::Auto { AckMode::Never } else { AckMode::Always };
-        Ok(Command::Consume(Box::new(Consume {
-            queue,
-            label: id,
-            acks,
-            prefetch,
-            exclusive: false,
-        })))
+        let consume = Consume { prefetch, arguments, ..Consume::new(queue, id, acks) };
+        Ok(Command::Consume(Box::new(consume)))
     }
 
     /// With the headers that made it durable, this also ends a durable subscription for good.
@@ -167,15 +153,4 @@ fn subscription_id(frame: &Frame<'_>) -> Result<Name> {
 
 fn is_durable(frame: &Frame<'_>) -> Result<bool> {
     Ok(frame.flag("durable")?.or(frame.flag("persistent")?).unwrap_or(false))
-}
-
-fn queue_arguments(frame: &Frame<'_>) -> Result<Table> {
-    let mut arguments = Table::default();
-    for name in TEXT_ARGUMENTS {
-        frame.get(name)?.inspect(|text| arguments.push(name, &**text));
-    }
-    for name in INTEGER_ARGUMENTS {
-        frame.parse(name)?.inspect(|&integer| arguments.push(name, Value::Integer(integer)));
-    }
-    Ok(arguments)
 }

@@ -28,13 +28,11 @@ pub(super) fn salvage(bytes: &[u8], fold: &Fold, report: &mut Report) -> Content
             }
             _ => {}
         }
-        if let Definition::Queue { spec, .. } = &definition {
-            queues.insert(spec.id);
-        }
+        queues.extend(definition.queue_id());
         keep(definition);
     }
 
-    let holds_messages = fold.queues.iter().filter(|(_, queue)| !queue.lasting.is_empty());
+    let holds_messages = fold.queues.iter().filter(|(_, queue)| !queue.kept.sequences.is_empty());
     let mut nameless: Vec<_> =
         holds_messages.map(|it| *it.0).filter(|id| !queues.contains(id)).collect();
     nameless.sort_unstable();

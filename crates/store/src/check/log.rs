@@ -148,13 +148,13 @@ impl Survey {
         self.fold.last_sequence = self.fold.last_sequence.max(self.whole.max().unwrap_or(0));
         for (&id, queue) in &mut self.fold.queues {
             let lost: Vec<_> =
-                queue.lasting.iter().filter(|&it| !self.whole.contains(it)).collect();
-            lost.iter().for_each(|&sequence| queue.remove(sequence));
+                queue.kept.sequences.iter().filter(|&it| !self.whole.contains(it)).collect();
+            lost.iter().for_each(|&sequence| _ = queue.kept.remove(sequence));
             if !lost.is_empty() {
                 self.lost.insert(id, lost.len() as u64);
             }
             if is_history_lost {
-                queue.in_doubt_through = self.fold.last_sequence;
+                queue.kept.in_doubt_through = self.fold.last_sequence;
             }
         }
     }

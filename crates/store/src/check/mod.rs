@@ -35,6 +35,8 @@ pub struct Report {
 pub enum Loss {
     #[error("{count} of the messages in queue {queue:?} of vhost {vhost:?}")]
     Messages { vhost: Name, queue: Name, count: u64 },
+    #[error("{count} of the messages delayed by exchange {exchange:?} of vhost {vhost:?}")]
+    Delayed { vhost: Name, exchange: Name, count: u64 },
     #[error("{0} of the messages written since the last checkpoint, whose queues are not known")]
     Unplaced(u64),
     #[error(
@@ -84,14 +86,22 @@ pub(crate) fn examine(disk: &dyn Disk) -> Result<Examination> {
         }
     };
     let held: HashMap<_, _> =
-        survey.fold.queues.iter().map(|(id, it)| (id, it.lasting.len())).collect();
+        survey.fold.queues.iter().map(|(id, it)| (id, it.kept.sequences.len())).collect();
     for definition in &contents.definitions {
-        let Definition::Queue { vhost, spec } = definition else { continue };
-        report.queues += 1;
-        report.messages += held.get(&spec.id).unwrap_or(&0);
-        if let Some(&count) = survey.lost.get(&spec.id) {
-            let (vhost, queue) = (vhost.clone(), spec.name.clone());
-            report.losses.push(Loss::Messages { vhost, queue, count });
+        let (vhost, name, id) = match definition {
+            Definition::Queue { vhost, spec } => (vhost, &spec.name, spec.id),
+            Definition::Exchange { vhost, spec } => (vhost, &spec.name, spec.annex),
+            _ => continue,
+        };
+        let is_queue = matches!(definition, Definition::Queue { .. });
+        report.queues += usize::from(is_queue);
+        report.messages += held.get(&id).unwrap_or(&0);
+        if let Some(&count) = survey.lost.get(&id) {
+            let (vhost, name) = (vhost.clone(), name.clone());
+            report.losses.push(match is_queue {
+                true => Loss::Messages { vhost, queue: name, count },
+                false => Loss::Delayed { vhost, exchange: name, count },
+            });
         }
     }
     Ok(Examination { report, survey, salvaged: (!is_whole).then_some(contents) })

@@ -94,7 +94,7 @@ impl World {
             }
             _ => vec![self.publish(rng)],
         };
-        let group = hand_in(rig.store(), group);
+        let group = hand_in(rig.store(), group, &self.latest);
         group.iter().for_each(|happening| self.latest.apply(happening));
         self.unacknowledged.push(group);
     }
@@ -127,13 +127,17 @@ impl World {
             return Err(format!("the queues are {defined:?}, not {:?}", self.safely_defined));
         }
         let mut found = Queues::new();
-        for (QueueId(queue), tail) in std::mem::take(&mut rig.recovered.tails) {
+        for (QueueId(queue), tail) in std::mem::take(&mut rig.recovered.queues) {
             let sequences = Vec::from_iter(tail.sequences.iter());
             for (sequence, label) in sequences.iter().zip(rig.read(queue, &sequences).unwrap()) {
-                let returns = tail.returns.get(sequence).copied().unwrap_or(0);
+                let returns = tail.returns.get(sequence).map_or(0, |returns| returns.all);
                 let is_in_doubt = *sequence <= tail.in_doubt_through;
                 let held = Held { label: label?, lasts: true, returns, is_in_doubt };
                 found.entry(queue).or_default().insert(*sequence, held);
+            }
+            let bytes: u64 = found[&queue].values().map(|held| size_of(held.label) as u64).sum();
+            if tail.body_bytes != bytes {
+                return Err(format!("queue {queue} counts {} bytes of {bytes}", tail.body_bytes));
             }
         }
 
@@ -152,8 +156,12 @@ impl World {
     }
 }
 
+fn size_of(label: u64) -> usize {
+    [0, 96, 704, 3000, 304, 9000, 48][label as usize % 7]
+}
+
 /// Returns the group with the numbers that its messages got.
-fn hand_in(store: &dyn Store, mut group: Vec<Happening>) -> Vec<Happening> {
+fn hand_in(store: &dyn Store, mut group: Vec<Happening>, model: &Model) -> Vec<Happening> {
     let parts = |happening: &Happening| -> (Arc<Message>, Vec<Placement>, NumberSet) {
         let (label, queues, sequences) = match happening {
             Happening::Added { label, queues, .. } => (*label, &queues[..], &[][..]),
@@ -161,15 +169,22 @@ fn hand_in(store: &dyn Store, mut group: Vec<Happening>) -> Vec<Happening> {
             _ => Default::default(),
         };
         let placements = queues.iter().map(|&(queue, lasts)| placement(queue, label, lasts));
-        let size = [0, 100, 700, 3000, 300, 9000, 50][label as usize % 7];
-        (message(label, size), placements.collect(), sequences.iter().copied().collect())
+        (message(label, size_of(label)), placements.collect(), sequences.iter().copied().collect())
     };
     let parts = Vec::from_iter(group.iter().map(parts));
     let records =
         group.iter().zip(&parts).map(|(happening, (message, placements, set))| match happening {
             Happening::Added { .. } => Record::Added(message, placements),
-            Happening::Removed(queue, _) => Record::Removed(QueueId(*queue), set),
-            Happening::Returned(queue, _) => Record::Returned(QueueId(*queue), set),
+            Happening::Removed(queue, sequences) => {
+                let lasting =
+                    sequences.iter().map(|it| &model.queues[queue][it]).filter(|it| it.lasts);
+                Record::Removed(
+                    QueueId(*queue),
+                    set,
+                    lasting.map(|it| size_of(it.label) as u64).sum(),
+                )
+            }
+            Happening::Returned(queue, _) => Record::Returned(QueueId(*queue), set, true),
             Happening::Opened(queue) => Record::Opened(QueueId(*queue)),
             Happening::Closed(queue) => Record::Closed(QueueId(*queue)),
             Happening::Dropped(queue) => Record::Dropped(QueueId(*queue)),

@@ -67,7 +67,7 @@ fn a_flipped_bit_anywhere_in_the_log_stops_the_start_and_costs_at_most_one_messa
             let disk = copy(&files);
             disk.flip(name, offset);
             let Damage::At { file, offset: at } = refusal(&disk) else { panic!("{name} {offset}") };
-            assert!(file == *name && (at..at + 600).contains(&(offset as u64)), "{name} {offset}");
+            assert!(file == *name && (at..at + 640).contains(&(offset as u64)), "{name} {offset}");
 
             let (report, labels) = repair(&disk);
             assert_eq!(report.damage, [Damage::At { file, offset: at }]);
@@ -144,7 +144,8 @@ fn a_repair_does_not_keep_the_ack_of_a_transaction_whose_message_is_lost() {
     rig.fill(1, 1..=1, 100);
     let (result, placements) = (message(0x4242, 100), [placement(2, 0x4242, true)]);
     let ack = NumberSet::from_iter([1]);
-    rig.store().append(&[Record::Added(&result, &placements), Record::Removed(QueueId(1), &ack)]);
+    rig.store()
+        .append(&[Record::Added(&result, &placements), Record::Removed(QueueId(1), &ack, 0)]);
     rig.write();
     let offset = memchr::memmem::find(&disk.files()[FIRST], &result.body).unwrap();
     drop(rig);

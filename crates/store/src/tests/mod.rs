@@ -2,6 +2,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod failures;
+mod kept;
 mod model;
 mod rig;
 mod space;

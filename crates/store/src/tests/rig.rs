@@ -45,6 +45,12 @@ pub(super) fn message(label: u64, size: usize) -> Arc<Message> {
         properties: MessageProperties::new(&BARE, &label.to_be_bytes()),
         body: label.to_le_bytes().repeat(size / 8).into(),
         persistent: !label.is_multiple_of(3),
+        priority: label as u8,
+        ttl_ms: label.is_multiple_of(4).then_some(label),
+        annotations: label.is_multiple_of(5).then(|| {
+            let headers = Table::from_iter([("label", Value::Integer(label as i64))]);
+            Box::new(Annotations { copies: vec!["seen".into()], blind_copies: vec![], headers })
+        }),
         arrived: UnixMillis(label),
     })
 }
@@ -52,7 +58,7 @@ pub(super) fn message(label: u64, size: usize) -> Arc<Message> {
 pub(super) fn placement(queue: u64, label: u64, lasts: bool) -> Placement {
     let identifiers = (0..(queue + label) % 3).map(|index| (queue * 1000 + index) as u32);
     let marks = Marks::merged((queue + label).is_multiple_of(2), identifiers.collect());
-    Placement { queue: QueueId(queue), marks, lasts }
+    Placement { queue: QueueId(queue), marks, lasts, terms: Terms::default() }
 }
 
 /// Asserts that a message is as it was stored, and returns its label.
@@ -62,6 +68,8 @@ pub(super) fn label_of(queue: u64, (found, marks): &(Arc<Message>, Marks)) -> u6
     assert_eq!((&found.exchange, &found.subject), (&stored.exchange, &stored.subject));
     assert_eq!(found.properties.as_arrived(), stored.properties.as_arrived());
     assert!(found.body == stored.body && found.persistent == stored.persistent);
+    assert_eq!((found.priority, found.ttl_ms), (stored.priority, stored.ttl_ms));
+    assert_eq!(found.annotations, stored.annotations);
     assert_eq!(*marks, placement(queue, label, true).marks);
     label
 }
@@ -122,7 +130,7 @@ impl Rig {
     }
 
     pub(super) fn remove(&mut self, queue: u64, sequences: impl Iterator<Item = Sequence>) {
-        self.store().append(&[Record::Removed(QueueId(queue), &sequences.collect())]);
+        self.store().append(&[Record::Removed(QueueId(queue), &sequences.collect(), 0)]);
         self.write();
     }
 
@@ -147,7 +155,7 @@ impl Rig {
     }
 
     pub(super) fn recovered_labels(&mut self, queue: u64) -> Vec<Result<u64, String>> {
-        let tail = self.recovered.tails.get(&QueueId(queue)).cloned().unwrap_or_default();
+        let tail = self.recovered.queues.get(&QueueId(queue)).cloned().unwrap_or_default();
         self.read(queue, &Vec::from_iter(tail.sequences.iter())).unwrap()
     }
 }

@@ -61,7 +61,7 @@ fn messages_that_only_spared_memory_are_gone_after_a_restart_and_so_is_their_spa
     assert_eq!(rig.read(1, &[1, 100]).unwrap(), all_of([1, 100]));
     drop(rig);
     let mut rig = Rig::open(&disk).unwrap();
-    assert!(rig.recovered.tails.is_empty());
+    assert!(rig.recovered.queues.is_empty());
     rig.tidy();
     assert_eq!(log_size(&disk).0, 1);
 }
@@ -74,8 +74,8 @@ fn a_start_reads_no_more_for_a_larger_backlog() {
         rig.tidy();
         drop(rig);
         disk.state().bytes_read = 0;
-        let tails = Rig::open(&disk).unwrap().recovered.tails;
-        assert_eq!(tails[&QueueId(1)].sequences.len(), count);
+        let queues = Rig::open(&disk).unwrap().recovered.queues;
+        assert_eq!(queues[&QueueId(1)].sequences.len(), count);
         disk.state().bytes_read
     });
     assert!(large < small + 2 * SEGMENT_BYTES, "{small} and {large} bytes");

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
-use warren_core::{Broker, Client, Eviction, Peer, UnixMillis};
+use warren_core::{Broker, Client, Eviction, Peer};
 
 use crate::ending::Ending;
 use crate::link::{Link, READ_BYTES};
 use crate::session::Adapter;
-use crate::{Cause, Output, Session};
+use crate::{Cause, Output, Session, wall_time};
 
 /// How long an evicted connection may take to work through what its client has already sent.
 const EVICTION_TIME_MAX: Duration = Duration::from_secs(1);
@@ -99,6 +99,8 @@ impl<S: Session, L: Link> Connection<S, L> {
     /// Reads once, runs all that the read brought, and writes once.
     fn poll_turn(&mut self, cx: &mut Context<'_>, timer: Pin<&mut Sleep>) -> Poll<Turn> {
         let now = Instant::now();
+        self.adapter.out.now = wall_time();
+        self.client.iter().for_each(|client| client.set_time(self.adapter.out.now));
         let mut is_read_out = self.read(cx, now);
         self.run_commands(cx);
         // A client that reconnects at once must not lose what it sent last, such as its goodbye.
@@ -149,7 +151,6 @@ impl<S: Session, L: Link> Connection<S, L> {
             return false;
         }
         if self.has_unseen_input {
-            self.stamp();
             self.has_unseen_input = self.adapter.handle_bytes(&mut self.input);
             return false;
         }
@@ -168,20 +169,12 @@ impl<S: Session, L: Link> Connection<S, L> {
                     return true;
                 }
             };
-            if budget == READ_BYTES {
-                self.stamp();
-            }
             // Even an empty message counts, or a stream of them would never end the turn.
             budget = budget.saturating_sub(count.max(16));
             self.last_heard = now;
             self.has_unseen_input = self.adapter.handle_bytes(&mut self.input);
         }
         false
-    }
-
-    fn stamp(&mut self) {
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.adapter.out.now = UnixMillis(since_1970.as_millis() as u64);
     }
 
     fn run_commands(&mut self, cx: &mut Context<'_>) {

@@ -48,20 +48,21 @@ impl Session for Lines {
             b"beat" => out.set_heartbeat(Heartbeat::every(Some(4 * SECOND), Some(4 * SECOND))),
             b"consume" => {
                 let (queue, label, acks) = ("q".into(), "c".into(), AckMode::Never);
-                let consume = Consume { queue, label, acks, prefetch: 0, exclusive: false };
+                let consume = Consume::new(queue, label, acks);
                 out.ask(lane, Command::Consume(Box::new(consume)), "consuming\n");
             }
             b"ping" => out.ask(lane, Command::Barrier, "pong\n"),
             b"panic" => panic!("a fault in an adapter"),
             body => {
-                let publish = Publish::new(Message {
-                    exchange: DEFAULT_EXCHANGE.into(),
-                    subject: Subject::dotted("q"),
-                    properties: MessageProperties::new(&BARE, b""),
-                    body: body.into(),
-                    persistent: false,
-                    arrived: out.now(),
-                });
+                let (exchange, subject) = (DEFAULT_EXCHANGE.into(), Subject::dotted("q"));
+                let properties = MessageProperties::new(&BARE, b"");
+                let publish = Publish::new(Message::new(
+                    exchange,
+                    subject,
+                    properties,
+                    body.into(),
+                    out.now(),
+                ));
                 out.tell(lane, Command::Publish(publish), "");
             }
         }

@@ -1,0 +1,89 @@
+//! Publishes and settlements that take effect together.
+
+use std::collections::BTreeMap;
+
+use super::State;
+use super::lane::Transaction;
+use crate::courier::{Consignment, Posted};
+use crate::error::Resource;
+use crate::queue::Admission;
+use crate::{Answer, Error, LaneId, TransactionId};
+
+impl State {
+    pub(super) fn add_to_transaction(
+        &mut self,
+        lane: LaneId,
+        id: TransactionId,
+        consignment: Consignment,
+        mandatory: bool,
+    ) -> Result<Answer, Error> {
+        let bytes = consignment.message.footprint() + size_of_val(&*consignment.targets);
+        let max = self.broker.limits().transaction_bytes_max;
+        if self.transaction_bytes + bytes > max {
+            return Err(Error::TransactionTooLarge(max));
+        }
+        self.broker.pressure().add_to_transactions(bytes)?;
+        self.transaction_bytes += bytes;
+        let transaction = self.lane(lane).transactions.entry(id).or_default();
+        transaction.bytes += bytes;
+        transaction.publishes.push(consignment);
+        transaction.mandatory.push(mandatory);
+        Ok(Answer::Done)
+    }
+
+    /// Logs the whole transaction at once, so that it is all or nothing.
+    pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Result<Answer, Error> {
+        let vhost = self.vhost()?;
+        self.lane(lane).transactions.get(&id).map_or(Ok(()), check_room)?;
+        let Transaction { mut publishes, mandatory, settlements, .. } =
+            self.take_transaction(lane, id);
+        for (_, delivery, outcome) in settlements {
+            let journal = &mut self.courier.journal;
+            self.settlements.add(&mut self.subscriptions, journal, delivery, outcome);
+        }
+        publishes.iter_mut().for_each(|consignment| self.restamp(&mut consignment.message));
+        self.courier.post_group(&vhost.topology.read(), &mut publishes, Admission::Promised);
+        self.flush_settlements();
+        let returned = (publishes.into_iter().zip(mandatory))
+            .filter(|(consignment, mandatory)| *mandatory && consignment.posted == Posted::Nowhere);
+        Ok(Answer::Committed { returned: returned.map(|(it, _)| it.message).collect() })
+    }
+
+    /// The deliveries that the transaction settled are unsettled again; they are not requeued.
+    pub(super) fn roll_back(&mut self, lane: LaneId, id: TransactionId) -> Answer {
+        for (tag, delivery, _) in self.take_transaction(lane, id).settlements {
+            let subscription = &mut self.subscriptions[delivery.subscription];
+            subscription.lowest_tag = subscription.lowest_tag.min(tag);
+            self.watch(delivery.deadline);
+            self.lane(lane).unsettled.insert(tag, delivery);
+        }
+        Answer::Done
+    }
+
+    pub(super) fn end_transaction(&mut self, transaction: &Transaction) {
+        self.transaction_bytes -= transaction.bytes;
+        self.broker.pressure().take_from_transactions(transaction.bytes);
+    }
+
+    fn take_transaction(&mut self, lane: LaneId, id: TransactionId) -> Transaction {
+        let transaction = self.lane(lane).transactions.remove(&id).unwrap_or_default();
+        self.end_transaction(&transaction);
+        transaction
+    }
+}
+
+/// Refuses a transaction of which a full queue would refuse a part.
+fn check_room(transaction: &Transaction) -> Result<(), Error> {
+    let mut loads = BTreeMap::new();
+    for Consignment { message, targets, .. } in &transaction.publishes {
+        for (queue, _) in targets {
+            let (_, count, body_bytes) = loads.entry(queue.spec.id).or_insert((queue, 0, 0));
+            *count += 1;
+            *body_bytes += message.body.len() as u64;
+        }
+    }
+    let full = loads.into_values().find(|&(queue, count, bytes)| queue.would_refuse(count, bytes));
+    full.map_or(Ok(()), |(queue, ..)| {
+        Err(Error::NoRoomForTransaction(Resource::queue(&queue.spec.name, queue.vhost())))
+    })
+}

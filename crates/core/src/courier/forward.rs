@@ -1,0 +1,102 @@
+//! Taking dead letters and delayed messages to where they go.
+//!
+//! Each leaves its queue and enters the next in one group of records, so no crash can lose or
+//! double it. One that cannot go yet waits, and so do those behind it.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::{Consignment, Courier};
+use crate::death::would_loop;
+use crate::queue::{Admission, Lent, Queue};
+use crate::rules::{DELAY_HEADER, Overflow, delay_of};
+use crate::topology::{Origin, Routing, Topology};
+use crate::{Broker, Message, Value};
+
+/// How long it is until the next try.
+const PAUSE_MS: u64 = 250;
+/// What one departure counts as, besides its routing and each kibibyte that is copied.
+const DEPARTURE_WORK: usize = 16;
+
+impl Courier {
+    /// Returns true if the turn ended first. If the store is behind, it wakes `waker` instead when
+    /// it can go on. No topology may be locked.
+    #[inline]
+    pub(crate) fn forward_departures(&mut self, broker: &Broker, waker: &Waker) -> bool {
+        while !self.fallout.departures.is_empty() && self.journal.poll_caught_up(waker).is_ready() {
+            if self.is_turn_over() {
+                return true;
+            }
+            if let Some(queue) = self.fallout.departures.pop_front() {
+                self.forward_batch(&queue, broker);
+            }
+        }
+        false
+    }
+
+    fn forward_batch(&mut self, queue: &Arc<Queue>, broker: &Broker) {
+        let Ok(vhost) = broker.vhost(queue.vhost()) else { return };
+        let topology = vhost.topology.read();
+        let (mut departures, mut paused_until) = (queue.take_departures(&mut self.fallout), None);
+        while let Some(entry) = departures.front().filter(|_| !self.is_turn_over()) {
+            if !self.forward(queue, entry, &topology) {
+                paused_until = Some(queue.now().after(PAUSE_MS));
+                break;
+            }
+            departures.pop_front();
+        }
+        queue.release_departures(departures, paused_until, &mut self.fallout);
+    }
+
+    /// Returns false if the entry must wait.
+    fn forward(&mut self, queue: &Queue, entry: &Lent, topology: &Topology) -> bool {
+        self.work += DEPARTURE_WORK;
+        let Some((message, origin)) = reissue(queue, entry) else {
+            self.journal.note_removed(queue, &entry.place);
+            return true;
+        };
+        let (mut routing, body_bytes) = (Routing::default(), message.body.len());
+        // An exchange that does not exist routes nowhere.
+        self.work += topology.route(&message, &origin, |_| false, &mut routing).unwrap_or(0);
+        self.work += body_bytes >> 10;
+        if routing.targets.is_empty() && queue.rules.keeps_unroutable_dead_letters {
+            return false;
+        }
+        routing.targets.retain(|target| {
+            let (rules, name) = (&target.queue.rules, &target.queue.spec.name);
+            let never_fits =
+                rules.overflow == Overflow::Refuse && rules.is_exceeded_by(1, body_bytes as u64);
+            let loops =
+                origin == Origin::DeadLetter && !target.queue.is_annex() && would_loop(&message, name);
+            if never_fits || loops {
+                let from = &queue.spec.name;
+                tracing::debug!(?from, to = ?name, never_fits, loops, "dropped a dead or delayed message");
+            }
+            !never_fits && !loops
+        });
+        if routing.targets.iter().any(|it| it.queue.would_refuse(1, body_bytes as u64))
+            || (!routing.targets.is_empty() && !self.journal.has_room_for(message.footprint()))
+        {
+            return false;
+        }
+        self.journal.note_removed(queue, &entry.place);
+        let consignment = Consignment::new(Arc::new(message), origin, &routing);
+        self.post_group(topology, &mut [consignment], Admission::Promised);
+        true
+    }
+}
+
+/// The message that goes on, unless the queue sends its dead letters nowhere.
+fn reissue(queue: &Queue, entry: &Lent) -> Option<(Message, Origin)> {
+    let (message, name, now) = (entry.message.as_ref()?, &queue.spec.name, queue.now());
+    let Some(death) = entry.place.death else {
+        // As in RabbitMQ's plugin, a negative delay is one that has been served.
+        let served = Value::Integer(-delay_of(message).unwrap_or(0).cast_signed());
+        let mut released = message.reissue(now);
+        released.annotations.get_or_insert_default().headers.set(DELAY_HEADER, served);
+        return Some((released, Origin::Delay(name.clone())));
+    };
+    let address =
+        (queue.rules.dead_letter_exchange.as_ref()?, queue.rules.dead_letter_key.as_ref());
+    Some((death.letter(message, name, address, now), Origin::DeadLetter))
+}

@@ -1,0 +1,220 @@
+//! What one courier has told the store, and what it must therefore wait for.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use crate::queue::{Lent, Place, Queue};
+use crate::storage::{
+    Aside, Note, NumberSet, Receipt, Record, Sequence, Store, StoreError, Ticket,
+};
+use crate::{Death, QueueId, UnixMillis};
+
+pub(crate) struct Journal {
+    store: Arc<dyn Store>,
+    /// Gathered, so that a batch of acks is one record for each queue.
+    jottings: Vec<Jotting>,
+    /// All that it has told the store.
+    latest: Ticket,
+    /// The part of it that no acknowledgement may come before.
+    promised: Ticket,
+    /// What was added to a store that was behind.
+    congested: Ticket,
+    known_safe: Ticket,
+}
+
+/// Something that is still to be logged.
+struct Jotting(QueueId, Fact);
+
+enum Fact {
+    /// With the bytes of its body, if it lasted.
+    Removed(Sequence, u64),
+    /// With whether as a failure.
+    Returned(Sequence, bool),
+    Noted(Note),
+}
+
+/// The jottings of one queue.
+#[derive(Default)]
+struct Summary {
+    queue: QueueId,
+    removed: NumberSet,
+    removed_bytes: u64,
+    /// The failures last.
+    returned: [NumberSet; 2],
+    notes: Vec<Note>,
+}
+
+impl Summary {
+    fn of(jottings: &[Jotting]) -> Self {
+        let mut summary = Self { queue: jottings[0].0, ..Self::default() };
+        for Jotting(_, fact) in jottings {
+            match *fact {
+                Fact::Removed(sequence, bytes) => {
+                    summary.removed.insert(sequence);
+                    summary.removed_bytes += bytes;
+                }
+                Fact::Returned(sequence, has_failed) => {
+                    summary.returned[usize::from(has_failed)].insert(sequence);
+                }
+                Fact::Noted(note) => summary.notes.push(note),
+            }
+        }
+        summary.removed.compress();
+        summary
+    }
+
+    fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let removed = Record::Removed(self.queue, &self.removed, self.removed_bytes);
+        let returned = self.returned.iter().zip([false, true]).filter(|(set, _)| !set.is_empty());
+        (returned.map(|(set, has_failed)| Record::Returned(self.queue, set, has_failed)))
+            .chain(self.notes.iter().map(|&note| Record::Noted(self.queue, note)))
+            .chain((!self.removed.is_empty()).then_some(removed))
+    }
+}
+
+impl Journal {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let [latest, promised, congested, known_safe] = [Ticket::default(); 4];
+        Self { store, jottings: vec![], latest, promised, congested, known_safe }
+    }
+
+    pub(crate) fn latest(&self) -> Ticket {
+        self.latest
+    }
+
+    #[inline]
+    pub(crate) fn promised(&self) -> Ticket {
+        self.promised
+    }
+
+    /// Notes that a message has left a queue for good.
+    #[inline]
+    pub(crate) fn note_removed(&mut self, queue: &Queue, place: &Place) {
+        if let Some(sequence) = place.stored {
+            queue.release_key(sequence);
+            let fact = Fact::Removed(sequence, place.lasting_bytes());
+            self.jottings.push(Jotting(queue.spec.id, fact));
+        }
+    }
+
+    pub(crate) fn note_returned(&mut self, queue: &Queue, place: &Place, has_failed: bool) {
+        if let Some(sequence) = place.stored.filter(|_| place.lasts) {
+            self.jottings.push(Jotting(queue.spec.id, Fact::Returned(sequence, has_failed)));
+        }
+    }
+
+    /// Notes that a message rests until a time, or has died.
+    pub(crate) fn note_aside(
+        &mut self,
+        queue: &Queue,
+        place: &Place,
+        until: UnixMillis,
+        death: Option<Death>,
+    ) {
+        if let Some(sequence) = place.stored.filter(|_| place.lasts) {
+            let aside = Aside { until, body_bytes: place.body_bytes, death };
+            self.note(queue, Note::SetAside(sequence, aside));
+        }
+    }
+
+    pub(crate) fn note(&mut self, queue: &Queue, note: Note) {
+        if queue.spec.outlives_restart() {
+            self.jottings.push(Jotting(queue.spec.id, Fact::Noted(note)));
+        }
+    }
+
+    /// Logs what was noted.
+    pub(crate) fn flush(&mut self) {
+        self.append_with_notes(vec![]);
+    }
+
+    /// Logs `records` and what was noted, together or not at all.
+    pub(crate) fn append_with_notes(&mut self, records: Vec<Record<'_>>) -> Option<Receipt> {
+        if records.is_empty() && self.jottings.is_empty() {
+            return None;
+        }
+        let mut jottings = mem::take(&mut self.jottings);
+        jottings.sort_by_key(|jotting| jotting.0);
+        let summaries = Vec::from_iter(jottings.chunk_by(|a, b| a.0 == b.0).map(Summary::of));
+        let mut records: Vec<Record<'_>> = records;
+        records.extend(summaries.iter().flat_map(Summary::records));
+        Some(self.append(&records))
+    }
+
+    #[inline]
+    pub(crate) fn append(&mut self, records: &[Record<'_>]) -> Receipt {
+        let receipt = self.store.append(records);
+        self.latest = receipt.ticket;
+        receipt
+    }
+
+    /// Logs an entry's message only so that it can leave memory, if it needs that and there is room.
+    pub(crate) fn spill(&mut self, queue: &Queue, entry: &mut Lent) -> Option<Receipt> {
+        let Lent { message, place } = entry;
+        let is_needed = place.stored.is_none() && !queue.is_stream();
+        let message =
+            message.as_ref().filter(|it| is_needed && self.has_room_for(it.footprint()))?;
+        let receipt =
+            self.append(&[Record::Added(message, &[queue.placement(message, &place.marks)])]);
+        place.stored = Some(receipt.first);
+        Some(receipt)
+    }
+
+    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
+        self.store.poll_room(bytes, Waker::noop()).is_ready()
+    }
+
+    /// Holds back acknowledgements until this is safe.
+    #[inline]
+    pub(crate) fn promise(&mut self, ticket: Ticket) {
+        self.promised = self.promised.max(ticket);
+        self.latest = self.latest.max(ticket);
+    }
+
+    /// Holds back further work, if the store is behind, until it has caught up.
+    #[inline]
+    pub(crate) fn heed_congestion(&mut self, receipt: Receipt) {
+        if receipt.is_congested {
+            self.congested = self.congested.max(receipt.ticket);
+        }
+    }
+
+    /// Whether the congestion has ended. A store that has failed holds nobody back.
+    #[inline]
+    pub(crate) fn poll_caught_up(&mut self, waker: &Waker) -> Poll<()> {
+        self.poll_safe(self.congested, waker).map(drop)
+    }
+
+    #[inline]
+    pub(crate) fn poll_safe(
+        &mut self,
+        ticket: Ticket,
+        waker: &Waker,
+    ) -> Poll<Result<(), StoreError>> {
+        if ticket <= self.known_safe {
+            return Poll::Ready(Ok(()));
+        }
+        self.store.poll_synced(ticket, waker).map_ok(|()| self.known_safe = ticket)
+    }
+
+    /// To be safe before the first delivery from a queue that outlives a restart.
+    pub(crate) fn open(&mut self, queue: QueueId) -> Arc<Reading> {
+        let ticket = self.append(&[Record::Opened(queue)]).ticket;
+        self.promise(ticket);
+        Arc::new(Reading { store: Arc::clone(&self.store), queue })
+    }
+}
+
+/// While this lasts, a crash marks a queue's messages as redelivered. That way no delivery has to
+/// wait for the disk. It must last until what became of its deliveries is logged.
+pub(crate) struct Reading {
+    store: Arc<dyn Store>,
+    queue: QueueId,
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        self.store.append(&[Record::Closed(self.queue)]);
+    }
+}

@@ -1,0 +1,217 @@
+//! The waiting messages of one priority level: a short head in memory, and a tail in the log.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+use super::entry::{LOAD_MESSAGES_MAX, missing, refill};
+use super::{Entry, Lent, Place, Queue};
+use crate::UnixMillis;
+use crate::rules::QueueRules;
+use crate::storage::{Loaded, NumberSet, Returns, Sequence};
+
+/// An emptied line keeps its allocation only up to this many entries.
+const SPARE_CAPACITY_MAX: usize = 256;
+
+/// In the order of arrival: `returned`, then `head`, then `tail`.
+#[derive(Debug, Default)]
+pub(super) struct Line {
+    /// These came back out of order, or without their messages. By position.
+    returned: BTreeMap<u64, Lent>,
+    head: VecDeque<Entry>,
+    /// Never empty. While there is one, all arrivals join it.
+    tail: Option<Box<Tail>>,
+    /// The footprint of `returned` and `head`.
+    head_bytes: usize,
+    last_position: u64,
+    /// The position of an entry that was lightened while it was first, and its expiry.
+    peeked: (u64, UnixMillis),
+    pub(super) may_expire: bool,
+    pub(super) is_loading: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tail {
+    pub(super) sequences: NumberSet,
+    pub(super) returns: BTreeMap<Sequence, Returns>,
+    pub(super) in_doubt_through: Sequence,
+}
+
+/// Which part of a line a load is for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Part {
+    Stubs,
+    Tail,
+}
+
+impl Line {
+    pub(super) fn recover(&mut self, tail: Tail, may_expire: bool) {
+        self.tail = (!tail.sequences.is_empty()).then(|| Box::new(tail));
+        self.may_expire = may_expire;
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.head.is_empty() && self.returned.is_empty() && self.tail.is_none()
+    }
+
+    #[inline]
+    pub(super) fn head_bytes(&self) -> usize {
+        self.head_bytes
+    }
+
+    /// Whether it may need a load or an alarm.
+    #[inline]
+    pub(super) fn needs_care(&self) -> bool {
+        self.tail.is_some() || !self.returned.is_empty() || self.may_expire
+    }
+
+    /// Those of its messages that the log has.
+    pub(super) fn stored(&self) -> impl Iterator<Item = Sequence> {
+        let places =
+            self.returned.values().map(|it| &it.place).chain(self.head.iter().map(|it| &it.place));
+        places.filter_map(|it| it.stored).chain(self.tail.iter().flat_map(|it| it.sequences.iter()))
+    }
+
+    /// Leaves it empty. Positions go on counting, since entries that are out may come back.
+    pub(super) fn take(&mut self) -> Self {
+        let Self { last_position, is_loading, .. } = *self;
+        mem::replace(self, Self { last_position, is_loading, ..Self::default() })
+    }
+
+    #[inline]
+    pub(super) fn next_position(&mut self) -> u64 {
+        self.last_position += 1;
+        self.last_position
+    }
+
+    /// Returns false if the entry belongs in the tail, but is not in the log.
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry, room: usize) -> bool {
+        self.may_expire |= entry.place.may_expire;
+        let bytes = entry.message.footprint();
+        if self.tail.is_none() && bytes <= room {
+            self.head_bytes += bytes;
+            self.head.push_back(entry);
+            return true;
+        }
+        let Some(sequence) = entry.place.stored else { return false };
+        self.tail.get_or_insert_default().sequences.insert(sequence);
+        true
+    }
+
+    /// Gives an entry that was popped, or delivered on arrival, its old place.
+    pub(super) fn put_back(&mut self, mut entry: Lent) {
+        self.head_bytes += entry.footprint();
+        self.may_expire |= entry.place.may_expire;
+        let position = entry.place.position;
+        let is_next = self.head.front().is_some_and(|first| first.place.position == position + 1);
+        match entry.message.take_if(|_| is_next) {
+            Some(message) => self.head.push_front(Entry { message, place: entry.place }),
+            None => drop(self.returned.insert(position, entry)),
+        }
+    }
+
+    /// Whether the first entry has its message.
+    #[inline]
+    pub(super) fn is_loaded(&self) -> bool {
+        match self.returned.first_key_value() {
+            Some((_, first)) => first.message.is_some(),
+            None => !self.head.is_empty(),
+        }
+    }
+
+    /// `None` also if the first entry is in the tail.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Lent> {
+        let entry = match self.returned.pop_first() {
+            Some((_, first)) => first,
+            None => self.head.pop_front()?.lend(),
+        };
+        self.head_bytes -= entry.footprint();
+        if self.head.is_empty() {
+            self.may_expire &= !self.is_empty();
+            if self.head.capacity() > SPARE_CAPACITY_MAX {
+                self.head = VecDeque::new();
+            }
+        }
+        Some(entry)
+    }
+
+    /// When the first entry expires. `None` if only its message can tell, and that is not loaded.
+    #[inline]
+    pub(super) fn first_expiry(&self, rules: &QueueRules) -> Option<UnixMillis> {
+        if !self.may_expire || self.is_empty() {
+            return Some(UnixMillis::NEVER);
+        }
+        match self.returned.first_key_value() {
+            Some((_, Lent { message: Some(message), .. })) => Some(rules.expiry_of(message)),
+            Some((&position, _)) => (self.peeked.0 == position).then_some(self.peeked.1),
+            None => self.head.front().map(|first| rules.expiry_of(&first.message)),
+        }
+    }
+
+    /// Lets go of the messages that were loaded only to learn when the first one expires.
+    pub(super) fn lighten(&mut self, rules: &QueueRules) {
+        let Some(expiry) = self.first_expiry(rules) else { return };
+        let head = mem::take(&mut self.head).into_iter();
+        self.returned.extend(head.map(|entry| (entry.place.position, entry.lend())));
+        for entry in self.returned.values_mut().take(2 * LOAD_MESSAGES_MAX) {
+            self.head_bytes -= entry.footprint();
+            entry.lighten();
+            self.head_bytes += entry.footprint();
+        }
+        self.peeked = (self.returned.keys().next().copied().unwrap_or(0), expiry);
+    }
+
+    /// What keeps the first message from leaving, or else more of the tail if the head is short.
+    pub(super) fn wanted(&self, bytes: usize) -> Option<(Part, Vec<Sequence>)> {
+        if !self.returned.is_empty() && !self.is_loaded() {
+            return Some((Part::Stubs, missing(self.returned.values(), bytes)));
+        }
+        let tail = self.tail.as_ref().filter(|_| self.head_bytes <= bytes)?;
+        Some((Part::Tail, tail.sequences.iter().take(LOAD_MESSAGES_MAX).collect()))
+    }
+
+    /// Takes what was loaded, unless a purge came first. Damaged messages leave the line, and
+    /// their number is returned.
+    pub(super) fn fill(&mut self, part: Part, loaded: Vec<Loaded>, queue: &Queue) -> usize {
+        self.is_loading = false;
+        match part {
+            Part::Tail => self.promote(loaded, queue),
+            Part::Stubs => {
+                let (bytes, damaged) = refill(self.returned.values_mut(), loaded);
+                if !damaged.is_empty() {
+                    self.returned
+                        .retain(|_, it| it.place.stored.is_none_or(|it| !damaged.contains(&it)));
+                }
+                self.head_bytes = self.head_bytes + bytes - damaged.len() * size_of::<Lent>();
+                damaged.len()
+            }
+        }
+    }
+
+    fn promote(&mut self, loaded: Vec<Loaded>, queue: &Queue) -> usize {
+        let Some(mut tail) = self.tail.take() else { return 0 };
+        let mut damaged = 0;
+        for (sequence, content) in loaded {
+            if !tail.sequences.remove(sequence) {
+                continue;
+            }
+            let returns = tail.returns.remove(&sequence).unwrap_or_default();
+            let Ok((message, marks)) = content else {
+                damaged += 1;
+                continue;
+            };
+            let place = Place {
+                returns,
+                redelivered: returns.all > 0 || sequence <= tail.in_doubt_through,
+                position: self.next_position(),
+                ..Place::new(queue, &message, marks, Some(sequence))
+            };
+            self.head_bytes += message.footprint();
+            self.head.push_back(Entry { message, place });
+        }
+        self.tail = (!tail.sequences.is_empty()).then_some(tail);
+        damaged
+    }
+}

@@ -1,0 +1,269 @@
+//! What can be asked of a queue, whatever its kind.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::backlog::Backlog;
+use super::{
+    Consumer, Context, Credit, Entry, Fallout, Fate, Kind, Lent, Place, Queue, Slot, State,
+};
+use crate::error::Resource;
+use crate::mailbox::Mailbox;
+use crate::rules::{Overflow, StreamStart};
+use crate::storage::{Kept, Sequence};
+use crate::{Error, Marks, Message, UnixMillis};
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    Closed,
+    InExclusiveUse,
+    InUse,
+    NotEmpty,
+    NotForStreams(&'static str),
+}
+
+impl Refusal {
+    pub(crate) fn of(self, queue: &Queue) -> Error {
+        let resource = Resource::queue(&queue.spec.name, queue.vhost());
+        match self {
+            Self::Closed => Error::NotFound(resource),
+            Self::InExclusiveUse => Error::InExclusiveUse(resource),
+            Self::InUse => Error::InUse(resource),
+            Self::NotEmpty => Error::NotEmpty(resource),
+            Self::NotForStreams(operation) => Error::NotForStreams { operation, resource },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Admission {
+    /// A full queue may refuse the message.
+    Asked,
+    /// There was room when the sender looked, and it can no longer take the message back.
+    Promised,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Arrival {
+    Taken,
+    /// The queue takes the message only once it is in the log.
+    Unlogged,
+    /// The queue is full.
+    Refused,
+    /// The same, but it keeps the message to pass it on.
+    DeadLettered,
+    Closed,
+}
+
+pub(crate) enum Fetch {
+    Got {
+        entry: Entry,
+        remaining: usize,
+    },
+    Empty,
+    /// The first message is on its way from the log.
+    Loading,
+}
+
+impl Queue {
+    pub(crate) fn recover(self: &Arc<Self>, kept: Kept) {
+        if let Some((memory, particulars)) = self.memory.as_ref().zip(kept.particulars.as_ref()) {
+            memory.lock().recover(particulars);
+        }
+        self.change(&mut Fallout::default(), |state, cx| match &mut state.kind {
+            Kind::Work(work) => work.recover(kept, cx),
+            Kind::Stream(stream) => stream.recover(kept, cx.now()),
+        });
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().is_closed
+    }
+
+    /// Starts the time anew for which it may go unused. Returns its messages and consumers.
+    pub(crate) fn note_use(self: &Arc<Self>, fallout: &mut Fallout) -> (usize, usize) {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => {
+                work.note_use(cx.now());
+                work.dispatch(cx);
+                (work.message_count(cx.rules()) as usize, work.consumers.len())
+            }
+            Kind::Stream(stream) => (stream.len() as usize, stream.reader_count()),
+        })
+    }
+
+    /// Whether it would refuse this many more messages, for lack of room.
+    pub(crate) fn would_refuse(&self, count: u64, body_bytes: u64) -> bool {
+        self.rules.overflow == Overflow::Refuse
+            && matches!(&self.state.lock().kind, Kind::Work(work) if !work.has_room_for(count, body_bytes, &self.rules))
+    }
+
+    #[inline]
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        (message, marks): (&Arc<Message>, &Marks),
+        stored: Option<Sequence>,
+        admission: Admission,
+        fallout: &mut Fallout,
+    ) -> Arrival {
+        self.change(fallout, |state, cx| match (&mut state.kind, stored) {
+            _ if state.is_closed => Arrival::Closed,
+            (Kind::Work(work), _) => {
+                let place = Place::new(self, message, marks.clone(), stored);
+                work.enqueue(Entry { message: Arc::clone(message), place }, admission, cx)
+            }
+            (Kind::Stream(stream), Some(sequence)) => {
+                stream.append(message, sequence, cx);
+                Arrival::Taken
+            }
+            (Kind::Stream(_), None) => Arrival::Unlogged,
+        })
+    }
+
+    pub(crate) fn fetch(
+        self: &Arc<Self>,
+        fetcher: &Arc<Mailbox>,
+        fallout: &mut Fallout,
+    ) -> Result<Fetch, Refusal> {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => Ok(work.fetch(fetcher, cx)),
+            Kind::Stream(_) => Err(Refusal::NotForStreams("basic.get")),
+        })
+    }
+
+    pub(crate) fn attach(
+        self: &Arc<Self>,
+        consumer: Consumer,
+        start: StreamStart,
+        fallout: &mut Fallout,
+    ) -> Result<Slot, Refusal> {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            _ if state.is_closed => Err(Refusal::Closed),
+            Kind::Work(work) => work.attach(consumer, cx).ok_or(Refusal::InExclusiveUse),
+            Kind::Stream(stream) => Ok(stream.attach(consumer, start)),
+        })
+    }
+
+    /// A call to [`Self::settle`] must follow, with all that the consumer gives back.
+    pub(crate) fn detach(self: &Arc<Self>, slot: Slot, fallout: &mut Fallout) {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => work.detach(slot, cx),
+            Kind::Stream(stream) => stream.detach(slot),
+        });
+    }
+
+    pub(crate) fn resume(self: &Arc<Self>, slot: Slot, fallout: &mut Fallout) {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => {
+                work.consumers.resume(slot);
+                work.dispatch(cx);
+            }
+            Kind::Stream(stream) => stream.resume(slot, cx),
+        });
+    }
+
+    /// Takes entries back, and returns prefetch credit to consumers that are still attached.
+    /// A closed queue takes nothing back, and returns the entries.
+    pub(crate) fn settle(
+        self: &Arc<Self>,
+        returns: Vec<(Lent, Fate)>,
+        credits: &[Credit],
+        fallout: &mut Fallout,
+    ) -> Vec<(Lent, Fate)> {
+        self.change(fallout, |state, cx| {
+            match &mut state.kind {
+                _ if state.is_closed => return returns,
+                Kind::Work(work) => work.settle(returns, credits, cx),
+                Kind::Stream(stream) => credits.iter().for_each(|&it| stream.add_credit(it, cx)),
+            }
+            vec![]
+        })
+    }
+
+    /// Returns the backlog, for the caller to drop now that the queue is unlocked.
+    pub(crate) fn purge(self: &Arc<Self>, fallout: &mut Fallout) -> Result<Backlog, Refusal> {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => {
+                work.dispatch(cx);
+                Ok(work.backlog.take())
+            }
+            Kind::Stream(_) => Err(Refusal::NotForStreams("queue.purge")),
+        })
+    }
+
+    /// Cancels the consumers and takes nothing more. Returns how many messages it held.
+    pub(crate) fn close(
+        self: &Arc<Self>,
+        if_unused: bool,
+        if_empty: bool,
+        fallout: &mut Fallout,
+    ) -> Result<usize, Refusal> {
+        let closed = self.change(fallout, |state, cx| {
+            let (messages, consumers) = match &state.kind {
+                Kind::Work(work) => (work.backlog.len(), work.consumers.len()),
+                Kind::Stream(stream) => (stream.len() as usize, stream.reader_count()),
+            };
+            match (if_empty && messages > 0, if_unused && consumers > 0) {
+                (true, _) => Err(Refusal::NotEmpty),
+                (_, true) => Err(Refusal::InUse),
+                _ => Ok((messages, state.close(cx))),
+            }
+        });
+        closed.map(|(messages, _backlog)| messages)
+    }
+
+    /// Answers its alarm. Returns true if it has closed, for having gone unused for too long.
+    pub(crate) fn ring(self: &Arc<Self>, fallout: &mut Fallout) -> bool {
+        let backlog = self.change(fallout, |state, cx| {
+            self.resources.clock.cancel(&mut state.alarm);
+            match &mut state.kind {
+                _ if state.is_closed => {}
+                Kind::Work(work) => {
+                    work.pass_time(cx);
+                    if work.end_of_lease(cx.rules()) <= cx.now() {
+                        return Some(state.close(cx));
+                    }
+                }
+                Kind::Stream(stream) => stream.retain(cx),
+            }
+            None
+        });
+        backlog.is_some()
+    }
+
+    /// For whoever got the queue in a [`Fallout`]. [`Self::release_departures`] must follow.
+    pub(crate) fn take_departures(self: &Arc<Self>, fallout: &mut Fallout) -> VecDeque<Lent> {
+        self.change(fallout, |state, _| match &mut state.kind {
+            Kind::Work(work) => work.take_departures(self),
+            Kind::Stream(_) => VecDeque::new(),
+        })
+    }
+
+    pub(crate) fn release_departures(
+        self: &Arc<Self>,
+        left: VecDeque<Lent>,
+        paused_until: Option<UnixMillis>,
+        fallout: &mut Fallout,
+    ) {
+        self.change(fallout, |state, cx| {
+            if let (Kind::Work(work), false) = (&mut state.kind, state.is_closed) {
+                work.release_departures(left, paused_until, cx);
+            }
+        });
+    }
+}
+
+impl State {
+    /// Returns the backlog, which takes long to drop.
+    fn close(&mut self, cx: &mut Context<'_>) -> Backlog {
+        self.is_closed = true;
+        cx.queue.resources.clock.cancel(&mut self.alarm);
+        match &mut self.kind {
+            Kind::Work(work) => work.close(cx),
+            Kind::Stream(stream) => {
+                stream.close(cx);
+                Backlog::default()
+            }
+        }
+    }
+}

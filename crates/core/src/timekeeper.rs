@@ -1,0 +1,63 @@
+//! What the broker does when no client asks it to.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use crate::clock::Sleeper;
+use crate::courier::Courier;
+use crate::mailbox::Letter;
+use crate::queue::Queue;
+use crate::{Broker, Change, TopologyChange, UnixMillis};
+
+/// How many alarms one turn answers.
+const ALARMS_PER_TURN: usize = 256;
+
+/// Expires messages and queues, releases delayed messages, and times consumers out. A broker needs
+/// one, however many queues it has.
+pub struct Timekeeper {
+    broker: Arc<Broker>,
+    courier: Courier,
+}
+
+impl Timekeeper {
+    pub fn new(broker: Arc<Broker>) -> Self {
+        Self { courier: Courier::new(Arc::clone(broker.store())), broker }
+    }
+
+    /// Does one turn's worth of what is due, and returns when to call again, which may be at once.
+    /// Wakes `waker` if that time comes sooner.
+    pub fn advance(&mut self, now: UnixMillis, waker: &Waker) -> UnixMillis {
+        self.broker.set_time(now);
+        self.courier.start_turn();
+        for _ in 0..ALARMS_PER_TURN {
+            let Some(sleeper) = self.broker.clock().take_due() else { break };
+            self.wake(sleeper);
+        }
+        let has_more = self.courier.forward_departures(&self.broker, waker);
+        self.courier.end_turn();
+        let next = self.broker.clock().park(waker);
+        if has_more { now } else { next }
+    }
+
+    fn wake(&mut self, sleeper: Sleeper) {
+        let fallout = &mut self.courier.fallout;
+        match sleeper {
+            Sleeper::Queue(queue) => {
+                if let Some(queue) = queue.upgrade().filter(|queue| queue.ring(fallout)) {
+                    self.remove(&queue);
+                }
+            }
+            Sleeper::Departures(queue) => fallout.departures.extend(queue.upgrade()),
+            Sleeper::Client(mailbox) => {
+                mailbox.upgrade().inspect(|it| it.post(Letter::Alarm, &mut fallout.wakeups));
+            }
+        }
+    }
+
+    fn remove(&self, queue: &Queue) {
+        let change =
+            TopologyChange::RemoveQueue { name: queue.spec.name.clone(), id: queue.spec.id };
+        // This fails only if the whole vhost is gone.
+        self.broker.apply(Change::Topology { vhost: queue.vhost().clone(), change }).ok();
+    }
+}
