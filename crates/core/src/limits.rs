@@ -45,14 +45,19 @@ impl Limits {
 
     #[inline]
     pub(crate) fn check_message(&self, message: &Message) -> Result<(), Error> {
-        check_words("a routing key or topic", &message.subject.text)?;
-        message.copies().try_for_each(|copy| check_words("a routing key", copy))?;
+        check_key(&message.subject.text)?;
+        message.copies().try_for_each(|copy| check_key(copy))?;
         let size = message.properties.size();
         if size > PROPERTIES_BYTES_MAX {
             return Err(Error::PropertiesTooLarge { size, max: PROPERTIES_BYTES_MAX });
         }
         self.check_message_size(message.body.len() as u64)
     }
+}
+
+#[inline]
+pub(crate) fn check_key(key: &str) -> Result<(), Error> {
+    check_words("a routing key or topic", key)
 }
 
 pub(crate) fn check_pattern(pattern: &Pattern) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 //! Its messages are only in the log. So a reader sees none before it is safe, and no crash can give
 //! an offset that somebody has seen to another message.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
 use roaring::RoaringTreemap;
@@ -35,6 +35,10 @@ pub(super) struct Stream {
     open_count: u64,
     open_since: UnixMillis,
     readers: Slab<Reader>,
+    /// Those that have used up what they loaded, so that no change has to look at the others.
+    hungry: BTreeSet<Slot>,
+    /// Those of them that have read all there is.
+    caught_up: BTreeSet<Slot>,
     last_load: u64,
     /// The footprint of what the readers have loaded.
     head_bytes: usize,
@@ -87,6 +91,7 @@ impl Stream {
         let body_bytes = message.body.len() as u64;
         self.sequences.insert(sequence);
         self.next_offset += 1;
+        self.hungry.append(&mut self.caught_up);
         self.body_bytes += body_bytes;
         self.open_count += 1;
         self.open = Chunk {
@@ -149,16 +154,14 @@ impl Stream {
                 (self.first_offset + self.sequences.rank(last), time)
             }
         };
-        self.readers.insert(Reader {
-            consumer,
-            next,
-            start_time,
-            loaded: VecDeque::new(),
-            load: None,
-        })
+        let reader = Reader { consumer, next, start_time, loaded: VecDeque::new(), load: None };
+        let slot = self.readers.insert(reader);
+        self.hungry.insert(slot);
+        slot
     }
 
     pub(super) fn detach(&mut self, slot: Slot) {
+        self.caught_up.remove(&slot);
         let loaded = self.readers.try_remove(slot).into_iter().flat_map(|reader| reader.loaded);
         self.head_bytes -= loaded.map(|entry| entry.message.footprint()).sum::<usize>();
     }
@@ -184,9 +187,11 @@ impl Stream {
     /// A reader that retention has overtaken goes on from the first message there is.
     pub(super) fn start_loads(&mut self, cx: &Context<'_>) -> Vec<Wanted> {
         let mut loads = vec![];
-        for (slot, reader) in &mut self.readers {
+        for slot in mem::take(&mut self.hungry) {
+            let reader = &mut self.readers[slot];
             let offset = reader.next.max(self.first_offset);
-            if reader.load.is_some() || !reader.loaded.is_empty() || offset >= self.next_offset {
+            if offset >= self.next_offset {
+                self.caught_up.insert(slot);
                 continue;
             }
             let mut sequences = self.sequences.iter();
@@ -235,7 +240,7 @@ impl Stream {
     }
 
     fn dispatch(&mut self, slot: Slot, cx: &mut Context<'_>) {
-        let Reader { consumer, loaded, .. } = &mut self.readers[slot];
+        let Reader { consumer, loaded, load, .. } = &mut self.readers[slot];
         while consumer.is_ready()
             && let Some(entry) = loaded.pop_front()
         {
@@ -244,6 +249,9 @@ impl Stream {
                 Ok(()) => self.head_bytes -= bytes,
                 Err(entry) => loaded.push_front(entry),
             }
+        }
+        if loaded.is_empty() && load.is_none() {
+            self.hungry.insert(slot);
         }
     }
 }

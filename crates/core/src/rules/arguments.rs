@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::error::Resource;
+use crate::limits::check_key;
 use crate::{Error, Name, Table, Value};
 
 const DAY_MS: u64 = 86_400_000;
@@ -54,6 +55,12 @@ impl Arguments<'_> {
 
     pub(super) fn text(self, name: &'static str) -> Reading<Name> {
         self.read(name, || "a string".into(), |value| value.as_str().map(Name::from))
+    }
+
+    pub(super) fn routing_key(self, name: &'static str) -> Reading<Name> {
+        let key = self.text(name)?;
+        let checked = check_key(key.as_deref().unwrap_or_default());
+        checked.map(|()| key).map_err(|error| InvalidArgument::new(name, error.to_string()))
     }
 
     pub(super) fn choice<T: Copy>(self, name: &'static str, choices: &[(&str, T)]) -> Reading<T> {

@@ -134,7 +134,7 @@ impl QueueRules {
             max_bytes: arguments.integer(MAX_BYTES, 0..=COUNT_MAX)?,
             overflow: arguments.choice(OVERFLOW, &overflows)?.unwrap_or_default(),
             dead_letter_exchange,
-            dead_letter_key: arguments.text(DEAD_LETTER_KEY)?,
+            dead_letter_key: arguments.routing_key(DEAD_LETTER_KEY)?,
             keeps_unroutable_dead_letters: insists.unwrap_or(false),
             max_priority: arguments.integer(MAX_PRIORITY, 0..=255)?.unwrap_or(0) as u8,
             has_single_active_consumer: arguments.flag(SINGLE_ACTIVE)?,

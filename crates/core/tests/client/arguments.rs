@@ -30,6 +30,11 @@ fn a_wrong_value_is_refused_with_its_name_and_what_was_expected() {
             "x-dead-letter-routing-key",
             "needs x-dead-letter-exchange",
         ),
+        (
+            json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": ".".repeat(2000)}),
+            "x-dead-letter-routing-key",
+            "2001 words",
+        ),
         (json!({"x-single-active-consumer": 1}), "x-single-active-consumer", "a boolean"),
         (
             json!({"x-delayed-retry-type": "all"}),
