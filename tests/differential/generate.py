@@ -54,6 +54,9 @@ class Generator:
         steps = [self.step("Exchange.Declare", **self.usual[name]) for name in EXCHANGES]
         steps += [self.step("Queue.Declare", **self.usual[name]) for name in self.queues]
         steps += [self.bind_queue() for _ in range(6)]
+        if "stream" in self.kinds or self.chance(0.3):
+            limit = {"prefetch_count": self.pick([1, 2, 3]), "global_qos": False}
+            steps += [Step(channel, "Basic.Qos", limit) for channel in self.channels]
         moves: dict[Callable[[], Step], float] = {
             self.declare_exchange: 3,
             self.delete_exchange: 0.5,
@@ -73,7 +76,7 @@ class Generator:
             self.qos: 3,
         }
         # Leaving some moves out of a seed lets the others build on each other.
-        moves = {move: weight * self.pick([0, 1, 1, 1, 2]) for move, weight in moves.items()}
+        moves = {move: weight * self.pick([0, 1, 1, 2, 4]) for move, weight in moves.items()}
         moves[self.publish] = 30
         while len(steps) < length:
             steps.append(self.random.choices(list(moves), list(moves.values()))[0]())

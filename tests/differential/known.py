@@ -1,4 +1,4 @@
-"""The differences that are intended, and the cases in which RabbitMQ has no single answer."""
+"""The differences that are intended, and the cases in which RabbitMQ is no guide."""
 
 import re
 from collections.abc import Callable
@@ -141,6 +141,24 @@ def racing_dead_letter(case: Case) -> bool:
     return False
 
 
+def delivery_while_closing(case: Case) -> bool:
+    connection = case.step.channel[0]
+    is_closing = case.step.method == "Connection.Close" or f"closed {connection}0" in case.rabbitmq
+    differing = [it for it in case.differing() if not it.startswith("queue")]
+    is_own = [it.startswith(f"delivered {connection}") for it in differing]
+    return is_closing and any(is_own) and all(it.startswith("delivered") for it in differing)
+
+
+def blind_copy_of_own_key(step: Step, _: Model) -> bool:
+    headers = step.properties.get("headers", {})
+    has_both = all(isinstance(headers.get(name), list) for name in ("CC", "BCC"))
+    return has_both and step.fields["routing_key"] in headers["BCC"]
+
+
+def malformed_offset(step: Step, model: Model) -> bool:
+    return model.kind(step.queue) == "stream" and step.arguments.get("x-stream-offset") == "odd"
+
+
 def hashed_routing(step: Step, model: Model) -> bool:
     return step.method == "Basic.Publish" and bool(model.hashed)
 
@@ -171,10 +189,13 @@ KNOWN = [
     Known("what is wrong with an argument is said in other words", masks=own_words),
     Known("a single active consumer is not pre-empted", avoids=priority_for_single_active),
     Known("'last' is a stream's last message, not its last chunk", avoids=last_of_stream),
-    # There is no single right answer.
+    # There is no single right answer, or RabbitMQ's is wrong.
     Known("deliveries from two queues interleave freely", avoids=second_queue_on_channel),
     Known("a dead letter races with another arrival of its step", explains=racing_dead_letter),
+    Known("a connection's channels close in any order", explains=delivery_while_closing),
     Known("each broker hashes in its own way", avoids=hashed_routing),
     Known("RabbitMQ samples a stream's counts every few seconds", masks=stream_counts),
     Known("RabbitMQ counts a quorum queue's getter as a consumer", masks=getter_as_consumer),
+    Known("RabbitMQ answers a malformed stream offset with 541", avoids=malformed_offset),
+    Known("RabbitMQ misorders x-death's keys if BCC has the key", avoids=blind_copy_of_own_key),
 ]

@@ -27,7 +27,10 @@ class Difference:
     @property
     def signature(self) -> tuple[object, ...]:
         """What shrinking must keep, lest it drift to another difference."""
-        subjects = {subject.split()[0] for subject in self.case.differing()}
+        subjects = {
+            f"{subject.split()[0]} {ours.get('reply_code')} {theirs.get('reply_code')}"
+            for subject, ours, theirs in self.case.pairs()
+        }
         return self.case.step.method, *sorted(subjects)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from play import Difference
 from steps import Step
 
-BUDGET_S = 30
+BUDGET_S = 60
 
 
 def shrink(found: Difference, play: Callable[[list[Step]], Difference | None]) -> Difference:
