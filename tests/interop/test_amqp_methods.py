@@ -120,3 +120,18 @@ def test_an_exclusive_queues_name_is_free_by_close_ok(raw_amqp, name):
         client.expect(spec.Queue.DeclareOk)
         client.send(spec.Connection.Close(200, "", 0, 0), channel=0)
         client.expect(spec.Connection.CloseOk)
+
+
+def test_channel_max_limits_how_many_channels_are_open_and_not_their_numbers(raw_amqp):
+    client = raw_amqp().start()
+    client.send(spec.Connection.StartOk({}, "PLAIN", "\0guest\0guest"), channel=0)
+    client.send(
+        spec.Connection.TuneOk(2, client.expect(spec.Connection.Tune).frame_max, 0), channel=0
+    )
+    client.send(spec.Connection.Open("/"), channel=0)
+    client.expect(spec.Connection.OpenOk)
+    for number in (5, 65535):
+        client.send(spec.Channel.Open(), number)
+        client.expect(spec.Channel.OpenOk)
+    client.send(spec.Channel.Open(), 1)
+    assert client.closed() == 530

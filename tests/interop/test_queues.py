@@ -169,7 +169,8 @@ def test_a_dead_letter_keeps_its_further_keys_unless_it_is_given_another(amqp):
         )
     amqp.publish(source, "to", headers={"CC": ["cc"], "BCC": ["secret"]})
     headers = [amqp.get(queue).props.headers for queue in (to, cc, new)]
-    assert [it.get("CC") for it in headers] == [["cc"], ["cc"], None]
+    assert [it["CC"] for it in headers] == [["cc"]] * 3
+    assert [amqp.depth(queue) for queue in (to, cc, new)] == [0, 0, 0]
     assert "secret" not in repr(headers)
 
 

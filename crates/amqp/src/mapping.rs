@@ -12,9 +12,6 @@ use crate::codec::table::{FieldTable, encode_table, write_entry};
 
 pub(crate) static AMQP: Encoding = Encoding { name: "amqp-0-9-1", decode, encode };
 
-/// Further routing keys. Consumers see the first header, and not the second.
-pub(crate) const COPIES_HEADER: &str = "CC";
-pub(crate) const BLIND_COPIES_HEADER: &str = "BCC";
 /// Holds the whole of a routing key that had to be cut.
 const FULL_KEY_HEADER: &str = "x-full-routing-key";
 /// Counts the headers that did not fit the consumer's frame size.
@@ -56,12 +53,8 @@ fn encode(message: &Message) -> Vec<u8> {
 /// Changes only what the broker has, so that the rest keeps its order, types and widths.
 fn amend(bytes: &[u8], added: &Table, message: &Message) -> Vec<u8> {
     let basic = BasicProperties::decode(bytes).unwrap_or_default();
-    // A dead letter that is given a new key loses its other ones.
-    let has_copies = message.annotations.as_ref().is_some_and(|it| !it.copies.is_empty());
-    let mut headers = basic.headers.unwrap_or_default().without(|name| {
-        (name == COPIES_HEADER.as_bytes() && !has_copies)
-            || added.iter().any(|(added, _)| added.as_bytes() == name)
-    });
+    let is_replaced = |name: &[u8]| added.iter().any(|(added, _)| added.as_bytes() == name);
+    let mut headers = basic.headers.unwrap_or_default().without(is_replaced);
     headers.extend(encode_table(added));
     let expiration = basic.expiration.filter(|_| message.ttl_ms.is_some());
     BasicProperties { headers: Some(FieldTable(&headers)), expiration, ..basic }.encode()

@@ -90,6 +90,10 @@ pub(crate) fn would_loop(letter: &Message, queue: &str) -> bool {
     history(letter).take_while(is_automatic).any(|death| says(death, "queue", queue))
 }
 
+pub(crate) fn has_died(message: &Message) -> bool {
+    history(message).next().is_some()
+}
+
 fn history(message: &Message) -> impl Iterator<Item = &Table> {
     let deaths = match message.added_headers().and_then(|headers| headers.get(HISTORY)) {
         Some(Value::Array(deaths)) => &deaths[..],

@@ -20,7 +20,8 @@ pub enum Event<'a, Token> {
         lane: LaneId,
         consumer: &'a str,
     },
-    /// A delivery has gone unsettled for too long. The adapter must close the lane.
+    /// A delivery has gone unsettled for too long. The lane's consumers are ended and its
+    /// deliveries requeued, and the adapter must close it.
     TimedOut {
         lane: LaneId,
         timeout_ms: u64,

@@ -34,6 +34,9 @@ impl From<Eviction> for Cause {
 pub(crate) enum Ending {
     #[error("the client asked to close")]
     Requested,
+    /// The same, where it is for the client to hang up.
+    #[error("the client asked to close")]
+    Agreed,
     #[error("the client went away")]
     Disconnected,
     /// The session refused what the client sent.
@@ -54,8 +57,10 @@ impl Ending {
         const REASON_BYTES_MAX: usize = 512;
         let reason = self.to_string();
         let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
-        if matches!(self, Self::Requested | Self::Disconnected | Self::Broker(Cause::ShuttingDown))
-        {
+        if matches!(
+            self,
+            Self::Requested | Self::Agreed | Self::Disconnected | Self::Broker(Cause::ShuttingDown)
+        ) {
             tracing::debug!(protocol, %address, ?reason, "connection closed");
         } else {
             tracing::info!(protocol, %address, ?reason, "connection closed");

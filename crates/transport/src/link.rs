@@ -77,8 +77,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Link for Stream<T> {
         Pin::new(&mut self.0).poll_flush(cx)
     }
 
-    async fn close(&mut self, _: &Ending) {
-        close_gently(&mut self.0).await;
+    async fn close(&mut self, ending: &Ending) {
+        match ending {
+            Ending::Agreed => read_to_end(&mut self.0).await,
+            _ => close_gently(&mut self.0).await,
+        }
     }
 }
 
@@ -86,6 +89,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Link for Stream<T> {
 /// that it was sent. So the input is read to its end first.
 pub(crate) async fn close_gently(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
     if stream.shutdown().await.is_ok() {
-        tokio::io::copy(stream, &mut tokio::io::sink()).await.ok();
+        read_to_end(stream).await;
     }
+}
+
+async fn read_to_end(stream: &mut (impl AsyncRead + Unpin)) {
+    tokio::io::copy(stream, &mut tokio::io::sink()).await.ok();
 }

@@ -111,6 +111,11 @@ impl<Token> Output<Token> {
         self.end(Ending::Requested);
     }
 
+    /// Like [`Self::close`], but gives the client a moment to hang up first.
+    pub fn await_hang_up(&mut self) {
+        self.end(Ending::Agreed);
+    }
+
     /// Like [`Self::close`], with a reason for the log.
     pub fn fail(&mut self, reason: impl Display) {
         self.end(Ending::Failed(reason.to_string().into()));

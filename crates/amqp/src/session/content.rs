@@ -16,9 +16,12 @@ use crate::codec::method::MethodId;
 use crate::codec::properties::{BasicProperties, PERSISTENT};
 use crate::codec::table::FieldTable;
 use crate::exception::{Exception, FRAME_ERROR, PRECONDITION_FAILED, UNEXPECTED_FRAME, bad_frame};
-use crate::mapping::{AMQP, BLIND_COPIES_HEADER, COPIES_HEADER, parse_expiration};
+use crate::mapping::{AMQP, parse_expiration};
 
 const BASIC_PUBLISH: MethodId = MethodId(60, 40);
+/// Further routing keys. Consumers see the first header, and not the second.
+const COPIES_HEADER: &str = "CC";
+const BLIND_COPIES_HEADER: &str = "BCC";
 
 /// How much of a message has arrived.
 pub(super) enum Content {

@@ -206,13 +206,15 @@ impl AmqpSession {
         if self.stage != Stage::Open {
             return Err(COMMAND_INVALID.because("the connection is not open"));
         }
-        if number > self.channel_max {
-            let max = self.channel_max;
-            let detail = format!("channel {number} is above the negotiated channel_max ({max})");
-            return Err(NOT_ALLOWED.because(detail));
-        }
         if self.channels.contains_key(&number) {
             return Err(CHANNEL_ERROR.because("second 'channel.open' seen"));
+        }
+        // RabbitMQ limits how many there are, and not their numbers.
+        if self.channels.len() >= self.channel_max.into() {
+            let max = self.channel_max;
+            return Err(NOT_ALLOWED.because(format!(
+                "number of channels opened ({max}) has reached the negotiated channel_max ({max})"
+            )));
         }
         self.channels.insert(number, Box::new(Channel::new(number, self.shares_prefetch)));
         let reply = Reply::With(&Method::ChannelOpenOk { reserved: LongBytes(b"") });

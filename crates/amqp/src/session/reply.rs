@@ -186,7 +186,8 @@ impl AmqpSession {
                 Method::ChannelCloseOk {}
             }
             (Reply::ConnectionClosed, _) => {
-                out.close();
+                // Go's client takes an end that comes with the answer for a fault.
+                out.await_hang_up();
                 Method::ConnectionCloseOk {}
             }
             (Reply::Raise(exception), _) => return self.close_for(channel, exception, out),

@@ -202,7 +202,8 @@ impl State {
     }
 
     /// Detaches consumers first, so that what is requeued cannot come straight back to them.
-    fn end_consumers(&mut self, keys: &[ConsumerKey], requeued: Vec<Unsettled>) {
+    pub(super) fn end_consumers(&mut self, keys: &[ConsumerKey], requeued: Vec<Unsettled>) {
+        self.flush_settlements();
         let mut auto_delete = vec![];
         for &key in keys {
             let subscription = &mut self.subscriptions[key];
@@ -216,16 +217,14 @@ impl State {
             self.settlements.touch(key, subscription);
         }
         self.take_back_letters(&keys.iter().copied().collect());
+        // Before anything goes back, which could only make dead letters of it.
+        auto_delete.dedup_by_key(|queue| queue.spec.id);
+        auto_delete.iter().for_each(|queue| self.abandon_queue(queue));
         for delivery in requeued {
             let (subscriptions, journal) = (&mut self.subscriptions, &mut self.courier.journal);
             self.settlements.add(subscriptions, journal, delivery, Outcome::Requeue);
         }
         self.flush_settlements();
-        auto_delete.dedup_by_key(|queue| queue.spec.id);
-        for queue in auto_delete {
-            // This fails if the queue has other consumers, and then it is right that it stays.
-            self.remove_queue(&queue, true, false).ok();
-        }
     }
 
     /// Messages that were on their way to these consumers go back as if they had never left.

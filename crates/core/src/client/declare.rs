@@ -1,5 +1,6 @@
 //! Commands on exchanges, queues and bindings.
 
+use std::mem;
 use std::sync::Arc;
 
 use super::State;
@@ -8,8 +9,8 @@ use crate::queue::Queue;
 use crate::storage::Record;
 use crate::topology::{Effect, RESERVED_PREFIX};
 use crate::{
-    Answer, Binding, BindingOptions, Change, DEFAULT_EXCHANGE, DeclareQueue, Destination, Error,
-    ExchangeSpec, Name, QueueName, QueueSpec, TopologyChange,
+    Answer, Binding, BindingOptions, Change, Command, DEFAULT_EXCHANGE, DeclareQueue, Destination,
+    Error, ExchangeSpec, Name, QueueName, QueueSpec, TopologyChange,
 };
 
 impl State {
@@ -34,17 +35,16 @@ impl State {
     }
 
     pub(super) fn declare_queue(&mut self, declare: DeclareQueue) -> Result<Answer, Error> {
-        let (vhost, name) = (self.vhost()?, declare.name.name());
-        let find = || vhost.topology.read().queue(&name).cloned();
-        if let Ok(old) = find()
-            && old.is_closed()
+        let name = declare.name.name();
+        if let Ok(old) = self.any_queue(&name)
+            && old.is_ending()
         {
-            // Another client is between closing and removing it, and this one must not get it.
+            // It is as good as gone, and this client must not get it.
             self.change(TopologyChange::RemoveQueue { name: name.clone(), id: old.spec.id })?;
         }
         if matches!(declare.name, QueueName::Chosen(_))
             && name.starts_with(RESERVED_PREFIX)
-            && find().is_err()
+            && self.any_queue(&name).is_err()
         {
             return Err(Error::ReservedName { kind: "queue", name });
         }
@@ -57,7 +57,7 @@ impl State {
             arguments: declare.arguments,
         }))?;
         // Another client may have deleted it already.
-        let Ok(queue) = find() else {
+        let Ok(queue) = self.any_queue(&name) else {
             return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
         };
         if queue.spec.owner == Some(self.id) {
@@ -71,7 +71,7 @@ impl State {
     }
 
     pub(super) fn find_queue(&self, name: &str) -> Result<Answer, Error> {
-        self.vhost()?.topology.read().queue(name).map(|_| Answer::Done)
+        self.any_queue(name).map(|_| Answer::Done)
     }
 
     pub(super) fn purge_queue(&mut self, name: &str) -> Result<Answer, Error> {
@@ -101,15 +101,42 @@ impl State {
         }
     }
 
+    /// Whether a command that would destroy dead letters must first let them leave. It waits only
+    /// once: later ones might as well have come after it.
+    pub(super) fn awaits_dead_letters(&mut self, command: &Command) -> bool {
+        let queue = match command {
+            _ if mem::take(&mut self.has_waited) => None,
+            Command::PurgeQueue(name) | Command::DeleteQueue { name, .. } => {
+                self.usable_queue(name).ok()
+            }
+            Command::DeclareQueue(declare) => {
+                self.any_queue(&declare.name.name()).ok().filter(|queue| queue.is_ending())
+            }
+            _ => None,
+        };
+        let fallout = &mut self.courier.fallout;
+        self.has_waited = queue.is_some_and(|queue| queue.await_letters(&self.mailbox, fallout));
+        self.awaited += usize::from(self.has_waited);
+        self.has_waited
+    }
+
+    /// Ends a queue that has lost its owner or its last consumer.
+    pub(super) fn abandon_queue(&mut self, queue: &Arc<Queue>) {
+        self.forward_departures();
+        if !queue.defer_end(&mut self.courier.fallout) {
+            // This fails if the queue has other consumers, and then it is right that it stays.
+            self.remove_queue(queue, true, false).ok();
+        }
+    }
+
     /// Returns how many messages it held. The conditions are tested under the same lock that
     /// closes the queue, so no message or consumer can slip in between.
-    pub(super) fn remove_queue(
+    fn remove_queue(
         &mut self,
         queue: &Arc<Queue>,
         if_unused: bool,
         if_empty: bool,
     ) -> Result<usize, Error> {
-        self.forward_departures();
         let closed = queue.close(if_unused, if_empty, &mut self.courier.fallout);
         let messages = closed.map_err(|refusal| refusal.of(queue))?;
         let (name, id) = (queue.spec.name.clone(), queue.spec.id);
@@ -125,22 +152,23 @@ impl State {
         binding: Binding,
         options: BindingOptions,
     ) -> Result<Answer, Error> {
-        self.refuse_locked_destination(&binding)?;
         self.change(TopologyChange::Bind(binding, options)).map(|_| Answer::Done)
     }
 
     pub(super) fn unbind(&mut self, binding: Binding) -> Result<Answer, Error> {
-        self.refuse_locked_destination(&binding)?;
         let effect = self.change(TopologyChange::Unbind(binding))?;
         Ok(Answer::Removed(usize::from(effect != Effect::None)))
     }
 
+    fn any_queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
+        self.vhost()?.topology.read().queue(name).cloned()
+    }
+
     /// A queue that exists and is not another client's.
     pub(super) fn usable_queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
-        let vhost = self.vhost()?;
-        let queue = Arc::clone(vhost.topology.read().queue(name)?);
+        let queue = self.any_queue(name)?;
         if queue.spec.owner.is_some_and(|owner| owner != self.id) {
-            return Err(Error::Locked(Resource::queue(name, &vhost.name)));
+            return Err(Error::Locked(Resource::queue(name, queue.vhost())));
         }
         Ok(queue)
     }
@@ -150,11 +178,11 @@ impl State {
         Answer::Queue { name: queue.spec.name.clone(), messages, consumers }
     }
 
-    fn refuse_locked_destination(&self, binding: &Binding) -> Result<(), Error> {
-        if let Destination::Queue(name) = &binding.destination
-            && let Err(locked @ Error::Locked(_)) = self.usable_queue(name)
+    fn refuse_locked_destination(&self, change: &TopologyChange) -> Result<(), Error> {
+        if let TopologyChange::Bind(binding, _) | TopologyChange::Unbind(binding) = change
+            && let Destination::Queue(name) = &binding.destination
         {
-            return Err(locked);
+            self.usable_queue(name)?;
         }
         Ok(())
     }
@@ -162,6 +190,9 @@ impl State {
     fn change(&mut self, change: TopologyChange) -> Result<Effect, Error> {
         let vhost = self.vhost()?;
         let effect = vhost.topology.read().check(&change)?;
+        if effect != Effect::None {
+            self.refuse_locked_destination(&change)?;
+        }
         let change = Change::Topology { vhost: vhost.name.clone(), change };
         let is_saved = effect != Effect::None && self.broker.apply(change)?;
         // A change that has no effect may repeat one that is not stored yet.

@@ -118,6 +118,8 @@ struct State {
     letters: VecDeque<Letter>,
     /// How many `Finished` letters must come before anything more is run or answered.
     awaited: usize,
+    /// Whether the next command has already waited for dead letters.
+    has_waited: bool,
     /// For the first delivery to time out, or earlier.
     alarm: Alarm,
 }
@@ -147,6 +149,7 @@ impl<Token> Client<Token> {
             mailbox,
             letters: VecDeque::new(),
             awaited: 0,
+            has_waited: false,
             alarm: Alarm::OFF,
         };
         Self { state, answers: VecDeque::new(), held: None }
@@ -355,6 +358,9 @@ fn is_return(answer: &Answer) -> bool {
 
 impl State {
     fn execute(&mut self, lane: LaneId, command: Command) -> Result<Step, Error> {
+        if self.awaits_dead_letters(&command) {
+            return Ok(Step::Again(command));
+        }
         let answer = match command {
             Command::LogIn(credentials) => {
                 self.user = Some(self.broker.authenticate(credentials.as_deref(), self.is_local)?);
@@ -450,7 +456,7 @@ impl Drop for State {
     fn drop(&mut self) {
         self.close_lanes(self.lanes.keys().copied().collect());
         for queue in mem::take(&mut self.owned_queues).into_values() {
-            self.remove_queue(&queue, false, false).ok();
+            self.abandon_queue(&queue);
         }
         if let Some(mut message) = self.will.take() {
             self.restamp(&mut message);

@@ -19,14 +19,14 @@ impl State {
     ) -> Result<Answer, Error> {
         let Publish { message, mandatory, claimed_user, transaction } = publish;
         self.broker.limits().check_message(&message)?;
+        let origin = Origin::Client(self.id);
+        self.courier.work += topology.route(&message, &origin, |_| false, routing)?;
         if let Some(claimed) = claimed_user
             && self.user.as_deref() != Some(&claimed)
         {
             let actual = self.user.clone().unwrap_or_default();
             return Err(Error::WrongUserId { claimed, actual });
         }
-        let origin = Origin::Client(self.id);
-        self.courier.work += topology.route(&message, &origin, |_| false, routing)?;
 
         if let Some(transaction) = transaction {
             let consignment = Consignment::new(message, origin, routing);

@@ -70,14 +70,14 @@ fn decide(
                     return Some(Fate::Requeue);
                 };
                 let until = queue.now().after(rest);
-                journal.note_aside(queue, place, until, None);
+                place.set_aside(until, None).inspect(|&note| journal.note(queue, note));
                 return Some(Fate::Rest(until));
             }
             Death::DeliveryLimit
         }
     };
     queue.forwards().then(|| {
-        journal.note_aside(queue, place, UnixMillis(0), Some(death));
+        place.set_aside(UnixMillis(0), Some(death)).inspect(|&note| journal.note(queue, note));
         Fate::Die(death)
     })
 }
@@ -123,12 +123,8 @@ impl State {
     /// Lets the queue keep no more of what comes back in memory than of what arrives.
     fn spill_returning(&mut self, key: ConsumerKey) {
         let Subscription { queue, returning, slot, .. } = &mut self.subscriptions[key];
-        // Such a queue most likely ends with the consumer.
-        if slot.is_none() && (queue.spec.auto_delete || queue.spec.owner.is_some()) {
-            return;
-        }
         let bytes: usize = returning.iter().map(|(entry, _)| entry.footprint()).sum();
-        if bytes > 0 && bytes > self.broker.pressure().head_allowance(slot.is_some()) {
+        if bytes > 0 && !queue.has_memory_for(bytes, slot.is_some()) {
             returning
                 .iter_mut()
                 .for_each(|(entry, _)| _ = self.courier.journal.spill(queue, entry));

@@ -1,5 +1,6 @@
 //! Finding the deliveries that have gone unsettled for too long.
 
+use std::mem;
 use std::sync::Arc;
 
 use super::{Peer, State};
@@ -23,6 +24,7 @@ impl State {
     pub(super) fn time_out(&mut self, peer: &mut impl Peer) {
         self.broker.clock().cancel(&mut self.alarm);
         let (now, mut next) = (self.broker.clock().now(), UnixMillis::NEVER);
+        let (mut consumers, mut unsettled) = (vec![], vec![]);
         for (&id, lane) in &mut self.lanes {
             let Some(first) = lane.unsettled.values().min_by_key(|it| it.deadline) else {
                 continue;
@@ -32,9 +34,12 @@ impl State {
                 continue;
             }
             let timeout_ms = self.subscriptions[first.subscription].timeout_ms.unwrap_or(0);
-            lane.unsettled.values_mut().for_each(|it| it.deadline = UnixMillis::NEVER);
+            consumers.extend(mem::take(&mut lane.consumers).into_values());
+            unsettled.extend(mem::take(&mut lane.unsettled).into_values());
             peer.handle_event(Event::TimedOut { lane: id, timeout_ms });
         }
+        // Now, since closing the lane may wait for the very memory that these take.
+        self.end_consumers(&consumers, unsettled);
         self.watch(next.max(now.after(SEARCH_SPACING_MS)));
     }
 }

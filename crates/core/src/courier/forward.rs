@@ -74,7 +74,11 @@ impl Courier {
             }
             !never_fits && !loops
         });
-        if routing.targets.iter().any(|it| it.queue.would_refuse(1, body_bytes as u64))
+        // A queue that passes on what it refuses loses nothing by being full.
+        let is_full = |queue: &Queue| {
+            queue.rules.overflow == Overflow::Refuse && queue.would_refuse(1, body_bytes as u64)
+        };
+        if routing.targets.iter().any(|target| is_full(target.queue))
             || (!routing.targets.is_empty() && !self.journal.has_room_for(message.footprint()))
         {
             return false;

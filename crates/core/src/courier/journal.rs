@@ -4,11 +4,9 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use crate::QueueId;
 use crate::queue::{Lent, Place, Queue};
-use crate::storage::{
-    Aside, Note, NumberSet, Receipt, Record, Sequence, Store, StoreError, Ticket,
-};
-use crate::{Death, QueueId, UnixMillis};
+use crate::storage::{Note, NumberSet, Receipt, Record, Sequence, Store, StoreError, Ticket};
 
 pub(crate) struct Journal {
     store: Arc<dyn Store>,
@@ -104,20 +102,6 @@ impl Journal {
         }
     }
 
-    /// Notes that a message rests until a time, or has died.
-    pub(crate) fn note_aside(
-        &mut self,
-        queue: &Queue,
-        place: &Place,
-        until: UnixMillis,
-        death: Option<Death>,
-    ) {
-        if let Some(sequence) = place.stored.filter(|_| place.lasts) {
-            let aside = Aside { until, body_bytes: place.body_bytes, death };
-            self.note(queue, Note::SetAside(sequence, aside));
-        }
-    }
-
     pub(crate) fn note(&mut self, queue: &Queue, note: Note) {
         if queue.spec.outlives_restart() {
             self.jottings.push(Jotting(queue.spec.id, Fact::Noted(note)));
@@ -152,7 +136,7 @@ impl Journal {
     /// Logs an entry's message only so that it can leave memory, if it needs that and there is room.
     pub(crate) fn spill(&mut self, queue: &Queue, entry: &mut Lent) -> Option<Receipt> {
         let Lent { message, place } = entry;
-        let is_needed = place.stored.is_none() && !queue.is_stream();
+        let is_needed = place.stored.is_none();
         let message =
             message.as_ref().filter(|it| is_needed && self.has_room_for(it.footprint()))?;
         let receipt =

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use super::{Consignment, Courier, Posted};
 use crate::Message;
+use crate::death::has_died;
 use crate::queue::Queue;
-use crate::topology::{Origin, Routing, Topology};
+use crate::topology::{Routing, Topology};
 
 impl Courier {
     /// Takes out the targets that have seen the message, and has the others remember it.
     pub(super) fn screen(&mut self, consignment: &mut Consignment, topology: &Topology) {
         let (message, origin) = (Arc::clone(&consignment.message), consignment.origin.clone());
-        if origin == Origin::DeadLetter {
+        if has_died(&message) {
             // It is the first copy still, and may well be on its way back for a retry.
             return consignment.gates.clear();
         }
@@ -49,7 +50,7 @@ impl Courier {
     /// For a message that was not taken, so that its sender can try again.
     pub(super) fn forget_key(&mut self, queue: &Queue, message: &Message) {
         if let Some((rules, memory)) = queue.deduplication()
-            && let Some(key) = rules.key_of(message)
+            && let Some(key) = rules.key_of(message).filter(|_| !has_died(message))
         {
             memory.lock().forget(key, &mut |note| self.journal.note(queue, note));
         }

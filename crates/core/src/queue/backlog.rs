@@ -55,12 +55,19 @@ impl Tally {
 
 impl Backlog {
     /// Also returns the entries that had died, and have yet to leave.
-    pub(super) fn recover(mut kept: Kept, rules: &QueueRules) -> (Self, Vec<Lent>) {
+    pub(super) fn recover(
+        mut kept: Kept,
+        rules: &QueueRules,
+        now: UnixMillis,
+    ) -> (Self, Vec<Lent>) {
         let (mut backlog, mut dead) = (Self::default(), vec![]);
         let Particulars { mut levels, may_expire, aside, .. } =
             *kept.particulars.unwrap_or_default();
         let may_expire = may_expire || rules.message_ttl_ms.is_some();
-        for (sequence, Aside { until, body_bytes, death }) in aside {
+        for (sequence, Aside { until, body_bytes, death, expiry }) in aside {
+            if death.is_none() && until <= now {
+                continue;
+            }
             kept.sequences.remove(sequence);
             kept.body_bytes = kept.body_bytes.saturating_sub(body_bytes.into());
             let level =
@@ -69,15 +76,8 @@ impl Backlog {
                 (level.unwrap_or(0), kept.returns.remove(&sequence).unwrap_or_default());
             let position = backlog.line(level).next_position();
             let mut entry = Lent::stub(sequence, body_bytes);
-            entry.place = Place {
-                level,
-                position,
-                returns,
-                redelivered: true,
-                may_expire,
-                death,
-                ..entry.place
-            };
+            entry.place =
+                Place { level, position, returns, redelivered: true, expiry, death, ..entry.place };
             if death.is_some() { dead.push(entry) } else { backlog.rest(entry, until) }
         }
 
@@ -199,8 +199,8 @@ impl Backlog {
     }
 
     /// As on RabbitMQ, a message expires only once it is the first of its level.
-    pub(super) fn pop_expired(&mut self, rules: &QueueRules, now: UnixMillis) -> Option<Lent> {
-        let is_expired = |line: &Line| line.first_expiry(rules).is_some_and(|it| it <= now);
+    pub(super) fn pop_expired(&mut self, now: UnixMillis) -> Option<Lent> {
+        let is_expired = |line: &Line| line.first_expiry().is_some_and(|it| it <= now);
         let (level, _) = self.lines().find(|(_, line)| is_expired(line))?;
         self.pop(level)
     }

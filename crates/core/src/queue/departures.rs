@@ -38,6 +38,10 @@ impl Departures {
         self.due.len() >= LOAD_MESSAGES_MAX
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused_until.is_some()
+    }
+
     pub(super) fn head_bytes(&self) -> usize {
         self.due_bytes
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Queue;
-use crate::storage::{Loaded, Returns, Sequence};
+use crate::storage::{Aside, Loaded, Note, Returns, Sequence};
 use crate::{Death, Marks, Message, UnixMillis};
 
 /// How many messages one load may ask for.
@@ -33,7 +33,8 @@ pub(crate) struct Place {
     pub(crate) redelivered: bool,
     pub(crate) death: Option<Death>,
     pub(super) level: u8,
-    pub(super) may_expire: bool,
+    /// From when on it is expired.
+    pub(crate) expiry: UnixMillis,
     /// Its order within its level. In a stream, its offset.
     pub(crate) position: u64,
 }
@@ -61,9 +62,15 @@ impl Place {
             lasts: queue.keeps(message),
             body_bytes: message.body.len() as u32,
             level: queue.rules.level_of(message),
-            may_expire: queue.rules.may_expire(message),
+            expiry: queue.rules.expiry_of(message),
             ..Self::default()
         }
+    }
+
+    /// What to tell the log when it rests until a time, or has died.
+    pub(crate) fn set_aside(&self, until: UnixMillis, death: Option<Death>) -> Option<Note> {
+        let aside = Aside { until, body_bytes: self.body_bytes, death, expiry: self.expiry };
+        self.stored.filter(|_| self.lasts).map(|sequence| Note::SetAside(sequence, aside))
     }
 
     #[inline]
@@ -101,6 +108,11 @@ impl Lent {
     fn missing(&self) -> Option<Sequence> {
         self.place.stored.filter(|_| self.message.is_none())
     }
+}
+
+/// How many messages to ask for, to be sure of a load of this size.
+pub(super) fn messages_in(bytes: usize) -> usize {
+    LOAD_MESSAGES_MAX.min(bytes / size_of::<Message>() + 1)
 }
 
 /// What to load for the stubs among the first `bytes_max` of `entries`, in the order of the log.

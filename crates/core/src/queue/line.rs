@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::entry::{LOAD_MESSAGES_MAX, missing, refill};
+use super::entry::{messages_in, missing, refill};
 use super::{Entry, Lent, Place, Queue};
 use crate::UnixMillis;
-use crate::rules::QueueRules;
 use crate::storage::{Loaded, NumberSet, Returns, Sequence};
 
 /// An emptied line keeps its allocation only up to this many entries.
@@ -23,8 +22,6 @@ pub(super) struct Line {
     /// The footprint of `returned` and `head`.
     head_bytes: usize,
     last_position: u64,
-    /// The position of an entry that was lightened while it was first, and its expiry.
-    peeked: (u64, UnixMillis),
     pub(super) may_expire: bool,
     pub(super) is_loading: bool,
 }
@@ -87,7 +84,7 @@ impl Line {
     /// Returns false if the entry belongs in the tail, but is not in the log.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry, room: usize) -> bool {
-        self.may_expire |= entry.place.may_expire;
+        self.may_expire |= entry.place.expiry != UnixMillis::NEVER;
         let bytes = entry.message.footprint();
         if self.tail.is_none() && bytes <= room {
             self.head_bytes += bytes;
@@ -102,7 +99,7 @@ impl Line {
     /// Gives an entry that was popped, or delivered on arrival, its old place.
     pub(super) fn put_back(&mut self, mut entry: Lent) {
         self.head_bytes += entry.footprint();
-        self.may_expire |= entry.place.may_expire;
+        self.may_expire |= entry.place.expiry != UnixMillis::NEVER;
         let position = entry.place.position;
         let is_next = self.head.front().is_some_and(|first| first.place.position == position + 1);
         match entry.message.take_if(|_| is_next) {
@@ -137,30 +134,23 @@ impl Line {
         Some(entry)
     }
 
-    /// When the first entry expires. `None` if only its message can tell, and that is not loaded.
+    /// When the first entry expires. `None` if it is in the tail, and only its message can tell.
     #[inline]
-    pub(super) fn first_expiry(&self, rules: &QueueRules) -> Option<UnixMillis> {
+    pub(super) fn first_expiry(&self) -> Option<UnixMillis> {
         if !self.may_expire || self.is_empty() {
             return Some(UnixMillis::NEVER);
         }
-        match self.returned.first_key_value() {
-            Some((_, Lent { message: Some(message), .. })) => Some(rules.expiry_of(message)),
-            Some((&position, _)) => (self.peeked.0 == position).then_some(self.peeked.1),
-            None => self.head.front().map(|first| rules.expiry_of(&first.message)),
-        }
+        let returned = self.returned.values().next().map(|first| first.place.expiry);
+        returned.or(self.head.front().map(|first| first.place.expiry))
     }
 
-    /// Lets go of the messages that were loaded only to learn when the first one expires.
-    pub(super) fn lighten(&mut self, rules: &QueueRules) {
-        let Some(expiry) = self.first_expiry(rules) else { return };
-        let head = mem::take(&mut self.head).into_iter();
-        self.returned.extend(head.map(|entry| (entry.place.position, entry.lend())));
-        for entry in self.returned.values_mut().take(2 * LOAD_MESSAGES_MAX) {
+    /// Lets go of the messages that were loaded only to learn when they expire.
+    pub(super) fn lighten(&mut self) {
+        for mut entry in mem::take(&mut self.head).into_iter().map(Entry::lend) {
             self.head_bytes -= entry.footprint();
             entry.lighten();
-            self.head_bytes += entry.footprint();
+            self.put_back(entry);
         }
-        self.peeked = (self.returned.keys().next().copied().unwrap_or(0), expiry);
     }
 
     /// What keeps the first message from leaving, or else more of the tail if the head is short.
@@ -169,7 +159,7 @@ impl Line {
             return Some((Part::Stubs, missing(self.returned.values(), bytes)));
         }
         let tail = self.tail.as_ref().filter(|_| self.head_bytes <= bytes)?;
-        Some((Part::Tail, tail.sequences.iter().take(LOAD_MESSAGES_MAX).collect()))
+        Some((Part::Tail, tail.sequences.iter().take(messages_in(bytes)).collect()))
     }
 
     /// Takes what was loaded, unless a purge came first. Damaged messages leave the line, and

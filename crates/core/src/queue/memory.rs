@@ -7,6 +7,9 @@ use foldhash::HashMap;
 use crate::UnixMillis;
 use crate::storage::{Key, Note, Particulars, Sequence};
 
+/// No message has this number.
+const RESERVED: Sequence = 0;
+
 /// Each key has a number. In a cache that counts arrivals; otherwise it is the sequence number of
 /// the key's message.
 #[derive(Debug, Default)]
@@ -18,9 +21,8 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(super) fn recover(&mut self, particulars: &Particulars) {
-        let held =
-            particulars.keys.iter().map(|(&number, &key)| (number, (key, UnixMillis::NEVER)));
-        for (number, (key, until)) in held.chain(particulars.cache.clone()) {
+        particulars.keys.iter().for_each(|(&sequence, &key)| self.hold(key, sequence));
+        for (&number, &(key, until)) in &particulars.cache {
             self.insert(number, key, until);
             self.last_number = number;
         }
@@ -32,12 +34,14 @@ impl Memory {
 
     /// Remembers a key for a message that has no sequence number yet.
     pub(crate) fn reserve(&mut self, key: Key) {
-        self.keys.insert(key, (0, UnixMillis::NEVER));
+        self.keys.insert(key, (RESERVED, UnixMillis::NEVER));
     }
 
-    /// Remembers a key until [`Self::release`].
+    /// Remembers a key until [`Self::release`], unless an earlier message has it.
     pub(crate) fn hold(&mut self, key: Key, sequence: Sequence) {
-        self.insert(sequence, key, UnixMillis::NEVER);
+        if self.keys.get(&key).is_none_or(|&(number, _)| number == RESERVED) {
+            self.insert(sequence, key, UnixMillis::NEVER);
+        }
     }
 
     pub(crate) fn release(&mut self, number: u64) {

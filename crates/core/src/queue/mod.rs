@@ -181,11 +181,11 @@ impl Queue {
         self.rules.dead_letter_exchange.is_some() || self.is_annex()
     }
 
-    /// Whether the message is still here after a restart.
+    /// Whether the message is still here after a restart. A key must not outlive its message.
     #[inline]
     pub(crate) fn keeps(&self, message: &Message) -> bool {
-        self.spec.outlives_restart()
-            && (message.persistent || self.rules.kind != QueueKind::Classic)
+        let keeps_all = || self.rules.kind != QueueKind::Classic || self.memory.is_some();
+        self.spec.outlives_restart() && (message.persistent || keeps_all())
     }
 
     /// Whether messages must reach it one at a time, in the order in which they are logged.
@@ -255,13 +255,14 @@ impl Queue {
     }
 
     fn follow_up(self: &Arc<Self>, mut state: MutexGuard<'_, State>, fallout: &mut Fallout) {
-        let cx = Context { queue: self, wakeups: &mut fallout.wakeups };
+        let mut cx = Context { queue: self, wakeups: &mut fallout.wakeups };
         let (loads, next_alarm) = match &mut state.kind {
             Kind::Work(work) => {
                 if work.claim_departures(self) {
                     fallout.departures.push_back(Arc::clone(self));
                 }
-                (work.start_loads(&cx), work.next_alarm(&self.rules))
+                work.end_waits(&mut cx);
+                (work.start_loads(&cx), work.next_alarm(self))
             }
             Kind::Stream(stream) => (stream.start_loads(&cx), stream.next_alarm(&self.rules)),
         };

@@ -76,8 +76,41 @@ impl Queue {
         });
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
-        self.state.lock().is_closed
+    /// Whether it is closed, or waits only for its dead letters to be.
+    pub(crate) fn is_ending(&self) -> bool {
+        let state = self.state.lock();
+        state.is_closed || matches!(&state.kind, Kind::Work(work) if work.is_doomed())
+    }
+
+    /// Returns true if dead letters are on their way. `client` gets a `Finished` letter once they
+    /// have left, or are held up.
+    pub(crate) fn await_letters(
+        self: &Arc<Self>,
+        client: &Arc<Mailbox>,
+        fallout: &mut Fallout,
+    ) -> bool {
+        self.change(fallout, |state, cx| match &mut state.kind {
+            Kind::Work(work) => work.await_letters(client, cx),
+            Kind::Stream(_) => false,
+        })
+    }
+
+    /// The same for those who cannot wait: if this returns true, the timekeeper ends the queue.
+    pub(crate) fn defer_end(self: &Arc<Self>, fallout: &mut Fallout) -> bool {
+        self.change(fallout, |state, _| match &mut state.kind {
+            Kind::Work(work) => work.defer_end(self),
+            Kind::Stream(_) => false,
+        })
+    }
+
+    /// Whether this much more may come back without going to the log. A closed queue keeps none.
+    pub(crate) fn has_memory_for(&self, bytes: usize, has_consumers: bool) -> bool {
+        let (allowance, state) =
+            (self.resources.pressure.head_allowance(has_consumers), self.state.lock());
+        match &state.kind {
+            Kind::Work(work) => state.is_closed || work.head_bytes() + bytes <= allowance,
+            Kind::Stream(_) => true,
+        }
     }
 
     /// Starts the time anew for which it may go unused. Returns its messages and consumers.
@@ -94,8 +127,11 @@ impl Queue {
 
     /// Whether it would refuse this many more messages, for lack of room.
     pub(crate) fn would_refuse(&self, count: u64, body_bytes: u64) -> bool {
-        self.rules.overflow == Overflow::Refuse
-            && matches!(&self.state.lock().kind, Kind::Work(work) if !work.has_room_for(count, body_bytes, &self.rules))
+        self.rules.overflow != Overflow::DropHead
+            && match &self.state.lock().kind {
+                Kind::Work(work) => !work.has_room_for(count, body_bytes, &self.rules),
+                Kind::Stream(_) => false,
+            }
     }
 
     #[inline]
@@ -182,11 +218,8 @@ impl Queue {
 
     /// Returns the backlog, for the caller to drop now that the queue is unlocked.
     pub(crate) fn purge(self: &Arc<Self>, fallout: &mut Fallout) -> Result<Backlog, Refusal> {
-        self.change(fallout, |state, cx| match &mut state.kind {
-            Kind::Work(work) => {
-                work.dispatch(cx);
-                Ok(work.backlog.take())
-            }
+        self.change(fallout, |state, _| match &mut state.kind {
+            Kind::Work(work) => Ok(work.backlog.take()),
             Kind::Stream(_) => Err(Refusal::NotForStreams("queue.purge")),
         })
     }
@@ -220,7 +253,7 @@ impl Queue {
                 _ if state.is_closed => {}
                 Kind::Work(work) => {
                     work.pass_time(cx);
-                    if work.end_of_lease(cx.rules()) <= cx.now() {
+                    if work.end_of_lease(self) <= cx.now() {
                         return Some(state.close(cx));
                     }
                 }

@@ -9,7 +9,7 @@ use std::mem;
 use roaring::RoaringTreemap;
 use slab::Slab;
 
-use super::entry::LOAD_MESSAGES_MAX;
+use super::entry::messages_in;
 use super::{Consumer, Context, Credit, Entry, Place, Purpose, Slot, Wanted};
 use crate::rules::{QueueRules, StreamStart};
 use crate::storage::{Chunk, Kept, Loaded, Note, Particulars, Sequence};
@@ -19,7 +19,8 @@ use crate::{Message, UnixMillis};
 const CHUNK_BYTES_MAX: u64 = 1 << 20;
 const CHUNK_MESSAGES_MAX: u64 = 16 << 10;
 const CHUNKS_PER_LIMIT: u64 = 16;
-/// What one load brings a reader.
+/// What one load brings a reader: its share of what the stream may keep in memory, within these.
+const LOAD_BYTES_MIN: usize = 16 << 10;
 const LOAD_BYTES_MAX: usize = 256 << 10;
 
 #[derive(Debug, Default)]
@@ -144,7 +145,7 @@ impl Stream {
 
     pub(super) fn attach(&mut self, consumer: Consumer, start: StreamStart) -> Slot {
         let (next, start_time) = match start {
-            StreamStart::Offset(offset) => (offset.min(self.next_offset), UnixMillis(0)),
+            StreamStart::Offset(offset) => (offset, UnixMillis(0)),
             StreamStart::Last => (self.next_offset.saturating_sub(1), UnixMillis(0)),
             StreamStart::Next => (self.next_offset, UnixMillis(0)),
             StreamStart::Time(time) if self.open.newest < time => (self.next_offset, UnixMillis(0)),
@@ -187,6 +188,8 @@ impl Stream {
     /// A reader that retention has overtaken goes on from the first message there is.
     pub(super) fn start_loads(&mut self, cx: &Context<'_>) -> Vec<Wanted> {
         let mut loads = vec![];
+        let share = cx.allowance(true) / self.readers.len().max(1);
+        let bytes_max = share.clamp(LOAD_BYTES_MIN, LOAD_BYTES_MAX);
         for slot in mem::take(&mut self.hungry) {
             let reader = &mut self.readers[slot];
             let offset = reader.next.max(self.first_offset);
@@ -200,8 +203,8 @@ impl Stream {
             self.last_load += 1;
             (reader.next, reader.load) = (offset, Some(self.last_load));
             loads.push(Wanted {
-                sequences: sequences.take(LOAD_MESSAGES_MAX).collect(),
-                bytes_max: LOAD_BYTES_MAX.min(cx.allowance(true)),
+                sequences: sequences.take(messages_in(bytes_max)).collect(),
+                bytes_max,
                 purpose: Purpose::Reader(slot, self.last_load),
             });
         }

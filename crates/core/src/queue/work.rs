@@ -16,7 +16,8 @@ use crate::rules::{Overflow, QueueKind, QueueRules, delay_of};
 use crate::storage::{Kept, Loaded};
 use crate::{Death, UnixMillis};
 
-/// How much one load brings, if the head may hold twice that.
+/// How much one load brings: half of what the head may hold, within these.
+const LOAD_BYTES_MIN: usize = 8 << 10;
 const LOAD_BYTES_MAX: usize = 1 << 20;
 
 /// Whenever it is unlocked, no consumer can take the backlog's first entry.
@@ -28,6 +29,15 @@ pub(super) struct Work {
     fetchers: Vec<Arc<Mailbox>>,
     departures: Option<Box<Departures>>,
     last_used: UnixMillis,
+    farewell: Option<Box<Farewell>>,
+}
+
+/// What waits for the dead letters that are on their way.
+#[derive(Debug, Default)]
+struct Farewell {
+    clients: Vec<Arc<Mailbox>>,
+    /// The end of the queue, unless it gets a consumer first.
+    is_doomed: bool,
 }
 
 impl Work {
@@ -38,7 +48,7 @@ impl Work {
             }
             return;
         }
-        let (backlog, dead) = Backlog::recover(kept, cx.rules());
+        let (backlog, dead) = Backlog::recover(kept, cx.rules(), cx.now());
         self.backlog = backlog;
         dead.into_iter().for_each(|entry| self.departures().push(entry, 0));
     }
@@ -51,13 +61,21 @@ impl Work {
 
     #[inline]
     pub(super) fn head_bytes(&self) -> usize {
-        self.backlog.head_bytes() + self.departures.as_ref().map_or(0, |it| it.head_bytes())
+        self.backlog.head_bytes() + self.departure_bytes()
+    }
+
+    #[inline]
+    fn departure_bytes(&self) -> usize {
+        self.departures.as_ref().map_or(0, |it| it.head_bytes())
     }
 
     /// Whether it may need a load, an alarm or a courier.
     #[inline]
     pub(super) fn needs_care(&self, rules: &QueueRules) -> bool {
-        self.backlog.needs_care() || self.departures.is_some() || rules.expires_ms.is_some()
+        self.backlog.needs_care()
+            || self.departures.is_some()
+            || self.farewell.is_some()
+            || rules.expires_ms.is_some()
     }
 
     pub(super) fn note_use(&mut self, now: UnixMillis) {
@@ -89,6 +107,9 @@ impl Work {
             _ if self.has_room_for(1, body_bytes.into(), rules) => {}
             (Overflow::Refuse, _) => return Arrival::Refused,
             (Overflow::RefuseAndDeadLetter, _) => {
+                if entry.place.stored.is_none() && self.departure_bytes() > cx.allowance(true) {
+                    return Arrival::Unlogged;
+                }
                 self.bury(entry.lend(), Death::Overflowed, cx);
                 return Arrival::DeadLettered;
             }
@@ -100,7 +121,7 @@ impl Work {
                 Err(refused) => entry = refused,
             }
         }
-        if !self.backlog.push(entry, self.allowance(cx)) {
+        if !self.backlog.push(entry, self.allowance(cx).saturating_sub(self.departure_bytes())) {
             return Arrival::Unlogged;
         }
         self.dispatch(cx);
@@ -127,6 +148,7 @@ impl Work {
     /// `None` if it would share the queue with, or as, an exclusive consumer.
     pub(super) fn attach(&mut self, consumer: Consumer, cx: &mut Context<'_>) -> Option<Slot> {
         let slot = self.consumers.add(consumer, cx.rules().has_single_active_consumer)?;
+        self.farewell.iter_mut().for_each(|farewell| farewell.is_doomed = false);
         self.dispatch(cx);
         Some(slot)
     }
@@ -170,18 +192,63 @@ impl Work {
     }
 
     /// From when on the queue has gone unused for too long. Its dead letters get to leave first.
-    pub(super) fn end_of_lease(&self, rules: &QueueRules) -> UnixMillis {
-        let is_busy = self.consumers.len() > 0
-            || self.departures.is_some()
-            || self.backlog.lines().any(|(_, line)| line.first_expiry(rules).is_none());
-        let lease = rules.expires_ms.filter(|_| !is_busy);
+    pub(super) fn end_of_lease(&self, queue: &Queue) -> UnixMillis {
+        if self.is_doomed() && !self.is_shedding(queue) {
+            return UnixMillis(0);
+        }
+        let is_busy =
+            || self.consumers.len() > 0 || self.departures.is_some() || self.is_shedding(queue);
+        let lease = queue.rules.expires_ms.filter(|_| !is_busy());
         lease.map_or(UnixMillis::NEVER, |lease| self.last_used.after(lease))
     }
 
-    pub(super) fn next_alarm(&self, rules: &QueueRules) -> UnixMillis {
-        let expiries = self.backlog.lines().filter_map(|(_, line)| line.first_expiry(rules));
+    /// Whether it has dead letters, or may have some in a tail, that nothing keeps from leaving.
+    fn is_shedding(&self, queue: &Queue) -> bool {
+        queue.forwards()
+            && match &self.departures {
+                Some(departures) => !departures.is_paused(),
+                None => {
+                    self.must_drop_head(&queue.rules)
+                        || self.backlog.lines().any(|(_, line)| line.first_expiry().is_none())
+                }
+            }
+    }
+
+    /// Returns true if the client is to wait for a `Finished` letter.
+    pub(super) fn await_letters(&mut self, client: &Arc<Mailbox>, cx: &mut Context<'_>) -> bool {
+        self.dispatch(cx);
+        let must_wait = self.is_shedding(cx.queue);
+        if must_wait {
+            self.farewell.get_or_insert_default().clients.push(Arc::clone(client));
+        }
+        must_wait
+    }
+
+    /// Returns true if the queue's end must wait for its dead letters, and will then come by itself.
+    pub(super) fn defer_end(&mut self, queue: &Queue) -> bool {
+        let must_wait = self.consumers.len() == 0 && self.is_shedding(queue);
+        if must_wait {
+            self.farewell.get_or_insert_default().is_doomed = true;
+        }
+        must_wait
+    }
+
+    pub(super) fn is_doomed(&self) -> bool {
+        self.farewell.as_ref().is_some_and(|farewell| farewell.is_doomed)
+    }
+
+    pub(super) fn end_waits(&mut self, cx: &mut Context<'_>) {
+        if self.farewell.is_some() && !self.is_shedding(cx.queue) {
+            let clients = self.farewell.iter_mut().flat_map(|farewell| farewell.clients.drain(..));
+            clients.for_each(|client| client.post(Letter::Finished, cx.wakeups));
+            self.farewell.take_if(|farewell| !farewell.is_doomed);
+        }
+    }
+
+    pub(super) fn next_alarm(&self, queue: &Queue) -> UnixMillis {
+        let expiries = self.backlog.lines().filter_map(|(_, line)| line.first_expiry());
         (expiries.chain(self.departures.as_ref().map(|it| it.next_alarm())))
-            .fold(self.backlog.end_of_first_rest().min(self.end_of_lease(rules)), UnixMillis::min)
+            .fold(self.backlog.end_of_first_rest().min(self.end_of_lease(queue)), UnixMillis::min)
     }
 
     /// Returns whether the caller must see to it that a courier comes.
@@ -207,13 +274,13 @@ impl Work {
     /// The next load of a line starts while its head still has messages, so that nobody waits.
     pub(super) fn start_loads(&mut self, cx: &Context<'_>) -> Vec<Wanted> {
         let (rules, mut loads) = (cx.rules(), vec![]);
-        let bytes_max = LOAD_BYTES_MAX.min(self.allowance(cx) / 2);
+        let bytes_max = (self.allowance(cx) / 2).clamp(LOAD_BYTES_MIN, LOAD_BYTES_MAX);
         let may_weed = !self.departures.as_ref().is_some_and(|it| it.is_crowded());
         let is_first_needed = self.is_read() || (may_weed && self.must_drop_head(rules));
         let first_level = self.backlog.first_level();
         for (level, line) in self.backlog.lines().filter(|(_, line)| !line.is_loading) {
             let is_needed = (is_first_needed && level == first_level)
-                || (may_weed && line.first_expiry(rules).is_none());
+                || (may_weed && line.first_expiry().is_none());
             if is_needed && let Some((part, sequences)) = line.wanted(bytes_max) {
                 loads.push(Wanted { sequences, bytes_max, purpose: Purpose::Line(level, part) });
             }
@@ -243,7 +310,7 @@ impl Work {
         let damaged = self.backlog.fill(level, part, loaded, cx.queue);
         self.dispatch(cx);
         if !self.is_read() && self.backlog.line(level).head_bytes() > self.allowance(cx) {
-            self.backlog.line(level).lighten(cx.rules());
+            self.backlog.line(level).lighten();
         }
         self.fetchers.drain(..).for_each(|fetcher| fetcher.post(Letter::Finished, cx.wakeups));
         damaged
@@ -259,7 +326,9 @@ impl Work {
     pub(super) fn close(&mut self, cx: &mut Context<'_>) -> Backlog {
         self.consumers.cancel_all(cx.wakeups);
         self.departures = None;
-        self.backlog.take()
+        let backlog = self.backlog.take();
+        self.end_waits(cx);
+        backlog
     }
 
     #[inline]
@@ -269,7 +338,7 @@ impl Work {
             && let Some(entry) = self.backlog.pop_loaded()
         {
             if let Err(entry) = self.consumers.offer(entry, cx.wakeups) {
-                return self.backlog.put_back(entry.lend());
+                self.backlog.put_back(entry.lend());
             }
             self.weed(cx);
         }
@@ -281,10 +350,12 @@ impl Work {
         let rules = cx.rules();
         loop {
             if self.backlog.needs_care()
-                && let Some(entry) = self.backlog.pop_expired(rules, cx.now())
+                && let Some(entry) = self.backlog.pop_expired(cx.now())
             {
                 self.bury(entry, Death::Expired, cx);
             } else if self.must_drop_head(rules)
+                // As on RabbitMQ, a quorum queue first gives its consumers what they can take.
+                && !(rules.kind == QueueKind::Quorum && self.consumers.any_ready())
                 && let Some(entry) = self.backlog.pop(self.backlog.first_level())
             {
                 self.bury(entry, Death::Overflowed, cx);
@@ -301,6 +372,10 @@ impl Work {
 
     fn bury(&mut self, mut entry: Lent, death: Death, cx: &Context<'_>) {
         entry.place.death = Some(death);
+        // After a restart, nothing else would tell it from the messages that are to stay.
+        if death == Death::Overflowed && cx.queue.forwards() {
+            entry.place.set_aside(UnixMillis(0), Some(death)).inspect(|&note| cx.note(note));
+        }
         if cx.queue.forwards() || entry.place.stored.is_some() {
             self.departures().push(entry, cx.allowance(true));
         }

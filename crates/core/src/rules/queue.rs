@@ -189,12 +189,8 @@ impl QueueRules {
         }
     }
 
-    #[inline]
-    pub(crate) fn may_expire(&self, message: &Message) -> bool {
-        self.message_ttl_ms.is_some() || message.ttl_ms.is_some()
-    }
-
     /// From when on the message is expired.
+    #[inline]
     pub(crate) fn expiry_of(&self, message: &Message) -> UnixMillis {
         match self.message_ttl_ms.into_iter().chain(message.ttl_ms).min() {
             None => UnixMillis::NEVER,

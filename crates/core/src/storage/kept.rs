@@ -63,6 +63,7 @@ pub struct Aside {
     pub until: UnixMillis,
     pub body_bytes: u32,
     pub death: Option<Death>,
+    pub expiry: UnixMillis,
 }
 
 /// A run of a stream's messages, which retention takes as a whole.
@@ -119,8 +120,8 @@ impl Kept {
             particulars.levels.entry(terms.level).or_default().insert(sequence);
         }
         particulars.may_expire |= terms.may_expire;
-        let aside = terms.due.map(|until| (sequence, Aside { until, body_bytes, death: None }));
-        particulars.aside.extend(aside);
+        let aside = |until| Aside { until, body_bytes, death: None, expiry: UnixMillis::NEVER };
+        particulars.aside.extend(terms.due.map(|until| (sequence, aside(until))));
         particulars.keys.extend(terms.key.map(|key| (sequence, key)));
     }
 

@@ -149,3 +149,115 @@ fn a_message_dies_when_it_has_come_back_more_often_than_the_limit() {
         );
     }
 }
+
+fn many() -> Vec<String> {
+    (0..5000).map(|it| it.to_string()).collect()
+}
+
+/// Runs the client and the timekeeper until the command is answered.
+fn finish(world: &mut World, command: Command) -> Answer {
+    world.client.submit(LANE, command);
+    for _ in 0..100 {
+        if let Some(answer) = world.client.answers().pop() {
+            return answer.unwrap();
+        }
+        world.store.state().holds_loads = false;
+        world.store.finish_loads();
+        world.wait(0);
+    }
+    panic!("no answer");
+}
+
+fn reject_all(client: &mut Tester) {
+    client.deliveries();
+    client.tell(Command::Settle(Settle {
+        deliveries: Selection::All,
+        outcome: Outcome::Reject,
+        transaction: None,
+    }));
+}
+
+#[test]
+fn a_purge_or_a_deletion_lets_the_messages_that_have_overflowed_leave_first() {
+    let delete = || Command::DeleteQueue { name: "q".into(), if_unused: false, if_empty: false };
+    for command in [|| Command::PurgeQueue("q".into()), delete] {
+        let mut world = World::new(true);
+        world.mortal_queue("q", json!({"x-max-length": 2}));
+        world.store.state().holds_loads = true;
+        many().iter().for_each(|body| world.send("q", &[body]));
+        assert!(matches!(finish(&mut world, command()), Answer::Removed(2)));
+        assert_eq!(world.drain("dead"), many()[..4998]);
+    }
+}
+
+#[test]
+fn a_queue_that_ends_with_its_client_lets_its_dead_letters_leave_first() {
+    let arguments = json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"});
+    for (exclusive, is_redeclared) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut world = World::new(false);
+        world.queue("dead", json!({}));
+        let mut worker = Tester::new(&world.broker);
+        worker.declare(DeclareQueue {
+            exclusive,
+            auto_delete: !exclusive,
+            ..with("q", arguments.clone())
+        });
+        many().iter().for_each(|body| world.send("q", &[body]));
+        worker.ok(consumer("q", AckMode::Always, 0));
+        reject_all(&mut worker);
+        worker.turn(std::task::Waker::noop());
+        drop(worker);
+        if is_redeclared {
+            finish(&mut world, Command::DeclareQueue(Box::new(durable("q"))));
+        }
+        assert_eq!(world.drain("dead"), many());
+        assert_eq!(world.exists("q"), is_redeclared);
+    }
+}
+
+#[test]
+fn what_has_overflowed_and_waits_is_still_dead_after_a_restart() {
+    for (mode, kept, dead) in [("drop-head", "b", "a"), ("reject-publish-dlx", "a", "b")] {
+        let mut world = World::new(false);
+        let arguments = json!({
+            "x-max-length": 1, "x-overflow": mode,
+            "x-dead-letter-exchange": "later", "x-dead-letter-strategy": "at-least-once",
+        });
+        world.queue("q", arguments);
+        ["a", "b"].into_iter().for_each(|body| _ = world.publish(to("q", body)));
+        assert_eq!(world.drain("q"), [kept]);
+        world.restart(0);
+        assert_eq!(world.drain("q"), NONE);
+        world.exchange("later", "fanout", json!({}));
+        world.bind("later", "", "dead");
+        world.wait(1000);
+        assert_eq!(world.drain("dead"), [dead]);
+    }
+}
+
+#[test]
+fn transient_letters_that_wait_and_messages_that_rest_go_to_the_log() {
+    let waits =
+        json!({"x-dead-letter-exchange": "missing", "x-dead-letter-strategy": "at-least-once"});
+    let cases = [
+        json!({"x-max-length": 0}),
+        json!({"x-max-length": 0, "x-overflow": "reject-publish-dlx"}),
+        json!({"x-delivery-limit": 0}),
+        json!({"x-delayed-retry-type": "all", "x-delayed-retry-min": 1000}),
+    ];
+    for mut arguments in cases {
+        arguments.as_object_mut().unwrap().extend(waits.as_object().unwrap().clone());
+        let mut world = World::new(true);
+        // A length limit is met only by a consumer that keeps what it has.
+        let requeues = arguments.get("x-max-length").is_none();
+        world.queue("q", arguments);
+        world.client.ok(consumer("q", AckMode::Always, 1));
+        for _ in 0..200 {
+            world.publish(Message { persistent: false, ..to("q", &"x".repeat(10_000)) });
+            if requeues {
+                world.client.settle(Selection::All, Outcome::Requeue);
+            }
+        }
+        assert_eq!(world.client.seen.blocked, []);
+    }
+}

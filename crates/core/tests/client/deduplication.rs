@@ -145,3 +145,30 @@ fn an_argument_names_another_header_and_a_dead_letter_is_no_repeat() {
     world.handle("q", Outcome::Reject);
     assert_eq!(world.drain("q"), ["m"]);
 }
+
+#[test]
+fn a_dead_letter_is_no_repeat_after_a_delay_and_takes_no_other_messages_key() {
+    let mut world = World::new(false);
+    world.exchange("later", "x-delayed-message", json!({"x-delayed-type": "fanout"}));
+    world.queue("q", json!({"x-message-deduplication": true, "x-dead-letter-exchange": "later"}));
+    world.bind("later", "", "q");
+    world.publish(with_headers(
+        to("q", "retried"),
+        json!({"x-deduplication-header": "a", "x-delay": 10}),
+    ));
+    world.handle("q", Outcome::Reject);
+    world.publish(keyed(to("q", "new"), "a"));
+    world.wait(11);
+    world.fetch("q").unwrap();
+    assert_eq!(world.drain("q"), ["retried"]);
+    assert_eq!(sift(&mut world, "", &["a"]), NONE);
+}
+
+#[test]
+fn a_durable_queue_keeps_the_transient_message_whose_key_it_remembers() {
+    let mut world = World::new(false);
+    world.queue("q", json!({"x-message-deduplication": true, "x-cache-size": 9}));
+    world.publish(Message { persistent: false, ..keyed(to("q", "first"), "a") });
+    world.restart(0);
+    assert_eq!(sift(&mut world, "", &["a"]), ["first"]);
+}

@@ -130,3 +130,14 @@ fn the_retry_type_says_which_returns_rest_while_the_others_go_by() {
         }
     }
 }
+
+#[test]
+fn a_message_whose_rest_is_over_has_its_old_place_after_a_restart() {
+    let mut world = World::new(false);
+    world.queue("q", json!({"x-delayed-retry-type": "all", "x-delayed-retry-min": 100}));
+    world.send("q", &["a", "b"]);
+    world.fetch("q");
+    world.handle("q", Outcome::Requeue);
+    world.restart(101);
+    assert_eq!(world.drain("q"), ["a", "b!"]);
+}

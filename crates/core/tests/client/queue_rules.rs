@@ -125,19 +125,26 @@ fn one_full_queue_refuses_a_message_that_the_others_take() {
 
 #[test]
 fn a_transaction_that_does_not_fit_commits_nothing() {
-    let mut world = World::new(false);
-    world.queue("small", json!({"x-overflow": "reject-publish", "x-max-length": 1}));
-    world.client.fill("in", &["job"]);
-    world.client.fill("roomy", &[]);
-    let (tag, transaction) = (world.fetch("in").unwrap().tag, Some(TransactionId(0)));
-    world.client.ok(Command::Settle(Settle { transaction, ..Settle::one(tag, Outcome::Accept) }));
-    for queue in ["roomy", "small", "small"] {
-        world.client.ok(Command::Publish(Publish { transaction, ..to_queue(queue, "m") }));
+    for mode in ["reject-publish", "reject-publish-dlx"] {
+        let mut world = World::new(false);
+        world.queue("small", json!({"x-overflow": mode, "x-max-length": 1}));
+        world.client.fill("in", &["job"]);
+        world.client.fill("roomy", &[]);
+        let (tag, transaction) = (world.fetch("in").unwrap().tag, Some(TransactionId(0)));
+        world
+            .client
+            .ok(Command::Settle(Settle { transaction, ..Settle::one(tag, Outcome::Accept) }));
+        for queue in ["roomy", "small", "small"] {
+            world.client.ok(Command::Publish(Publish { transaction, ..to_queue(queue, "m") }));
+        }
+        let error = world.client.ask_on(LANE, Command::Commit(TransactionId(0))).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "queue 'small' in vhost '/' is full, so nothing was committed"
+        );
+        world.client.ok(Command::CloseLane);
+        assert_eq!(["in", "roomy", "small"].map(|queue| world.drain(queue).len()), [1, 0, 0]);
     }
-    let error = world.client.ask_on(LANE, Command::Commit(TransactionId(0))).unwrap_err();
-    assert_eq!(error.to_string(), "queue 'small' in vhost '/' is full, so nothing was committed");
-    world.client.ok(Command::CloseLane);
-    assert_eq!(["in", "roomy", "small"].map(|queue| world.drain(queue).len()), [1, 0, 0]);
 }
 
 #[test]
@@ -209,4 +216,32 @@ fn a_delivery_times_out_by_its_consumers_time_or_its_queues_or_the_brokers() {
             assert_eq!(std::mem::take(&mut world.client.seen.timed_out), expected);
         }
     }
+}
+
+#[test]
+fn a_timeout_frees_the_memory_that_holds_its_own_client() {
+    let mut world = World::new(true);
+    world.queue("q", json!({"x-consumer-timeout": 1000}));
+    let mut worker = Tester::new(&world.broker);
+    worker.ok(consumer("q", AckMode::Always, 0));
+    world.send("q", &[&"x".repeat(500_000)]);
+    worker.deliveries();
+    worker.submit(LANE, Command::Publish(to_queue("q", "held")));
+    assert!(worker.answers().is_empty());
+    world.wait(1001);
+    worker.deliveries();
+    assert_eq!(worker.answers().len(), 1);
+    assert_eq!(worker.seen.blocked, [Some(Shortage::Memory), None]);
+}
+
+#[test]
+fn a_quorum_queue_redelivers_before_it_drops_what_is_past_its_limit() {
+    let mut world = World::new(false);
+    world.queue("q", json!({"x-queue-type": "quorum", "x-max-length": 1}));
+    world.client.ok(consumer("q", AckMode::Always, 0));
+    world.send("q", &["a", "b"]);
+    world.client.settle(Selection::All, Outcome::Requeue);
+    assert_eq!(world.client.bodies(), ["a", "b", "a", "b"]);
+    world.client.ok(Command::CloseLane);
+    assert_eq!(world.drain("q"), ["b!"]);
 }

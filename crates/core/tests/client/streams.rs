@@ -68,6 +68,14 @@ fn a_reader_starts_where_it_asks_before_and_after_a_restart() {
 }
 
 #[test]
+fn a_reader_waits_for_an_offset_that_is_still_to_come() {
+    let mut world = stream(json!({}));
+    let mut reader = reader(&world, Value::Integer(2), 0);
+    append(&mut world, 0..4);
+    assert_eq!(offsets(&mut reader), [2, 3]);
+}
+
+#[test]
 fn readers_go_at_their_own_pace_and_no_outcome_changes_the_stream() {
     let mut world = stream(json!({}));
     append(&mut world, 0..2);

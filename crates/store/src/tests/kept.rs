@@ -13,7 +13,10 @@ fn terms_and_notes_survive_a_restart_and_each_queue_has_its_own() {
         Terms { due: Some(until), key: Some(key), ..Terms::default() },
     ];
     let notes = [
-        Note::SetAside(1, Aside { until, body_bytes: 16, death: Some(Death::Rejected) }),
+        Note::SetAside(
+            1,
+            Aside { until, body_bytes: 16, death: Some(Death::Rejected), expiry: until },
+        ),
         Note::Cached { number: 1, key, until },
         Note::Cached { number: 2, key: Key([8; 16]), until },
         Note::Uncached { number: 1 },

@@ -52,6 +52,7 @@ impl Session for Lines {
                 out.ask(lane, Command::Consume(Box::new(consume)), "consuming\n");
             }
             b"ping" => out.ask(lane, Command::Barrier, "pong\n"),
+            b"part" => out.await_hang_up(),
             b"panic" => panic!("a fault in an adapter"),
             body => {
                 let (exchange, subject) = (DEFAULT_EXCHANGE.into(), Subject::dotted("q"));
@@ -154,6 +155,13 @@ async fn a_client_that_has_logged_in_may_stay_silent() {
     let mut pipe = Pipe::logged_in(&broker()).await;
     sleep(3600 * SECOND).await;
     assert_eq!(pipe.ask("ping\n").await, "pong\n");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_is_to_hang_up_gets_a_second_for_it() {
+    let (mut pipe, start) = (Pipe::logged_in(&broker()).await, Instant::now());
+    pipe.send("part\n").await;
+    assert_eq!((pipe.rest().await, start.elapsed()), (String::new(), SECOND));
 }
 
 #[tokio::test(start_paused = true)]
