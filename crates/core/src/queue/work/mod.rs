@@ -1,24 +1,20 @@
 //! A queue that gives each message to one consumer, as a state machine with no task, timer or I/O.
 
+mod ending;
+mod loading;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use self::ending::Farewell;
 use super::backlog::Backlog;
 use super::consumers::Consumers;
 use super::departures::Departures;
-use super::line::Part;
-use super::{
-    Admission, Arrival, Consumer, Context, Credit, Entry, Fate, Fetch, Lent, Purpose, Queue, Slot,
-    Wanted,
-};
-use crate::mailbox::{Letter, Mailbox};
+use super::{Admission, Arrival, Consumer, Context, Credit, Entry, Fate, Fetch, Lent, Queue, Slot};
+use crate::mailbox::Mailbox;
 use crate::rules::{Overflow, QueueKind, QueueRules, delay_of};
-use crate::storage::{Kept, Loaded};
+use crate::storage::Kept;
 use crate::{Death, UnixMillis};
-
-/// How much one load brings: half of what the head may hold, within these.
-const LOAD_BYTES_MIN: usize = 8 << 10;
-const LOAD_BYTES_MAX: usize = 1 << 20;
 
 /// Whenever it is unlocked, no consumer can take the backlog's first entry.
 #[derive(Debug, Default)]
@@ -30,14 +26,6 @@ pub(super) struct Work {
     departures: Option<Box<Departures>>,
     last_used: UnixMillis,
     farewell: Option<Box<Farewell>>,
-}
-
-/// What waits for the dead letters that are on their way.
-#[derive(Debug, Default)]
-struct Farewell {
-    clients: Vec<Arc<Mailbox>>,
-    /// The end of the queue, unless it gets a consumer first.
-    is_doomed: bool,
 }
 
 impl Work {
@@ -191,60 +179,6 @@ impl Work {
         self.dispatch(cx);
     }
 
-    /// From when on the queue has gone unused for too long. Its dead letters get to leave first.
-    pub(super) fn end_of_lease(&self, queue: &Queue) -> UnixMillis {
-        if self.is_doomed() && !self.is_shedding(queue) {
-            return UnixMillis(0);
-        }
-        let is_busy =
-            || self.consumers.len() > 0 || self.departures.is_some() || self.is_shedding(queue);
-        let lease = queue.rules.expires_ms.filter(|_| !is_busy());
-        lease.map_or(UnixMillis::NEVER, |lease| self.last_used.after(lease))
-    }
-
-    /// Whether it has dead letters, or may have some in a tail, that nothing keeps from leaving.
-    fn is_shedding(&self, queue: &Queue) -> bool {
-        queue.forwards()
-            && match &self.departures {
-                Some(departures) => !departures.is_paused(),
-                None => {
-                    self.must_drop_head(&queue.rules)
-                        || self.backlog.lines().any(|(_, line)| line.first_expiry().is_none())
-                }
-            }
-    }
-
-    /// Returns true if the client is to wait for a `Finished` letter.
-    pub(super) fn await_letters(&mut self, client: &Arc<Mailbox>, cx: &mut Context<'_>) -> bool {
-        self.dispatch(cx);
-        let must_wait = self.is_shedding(cx.queue);
-        if must_wait {
-            self.farewell.get_or_insert_default().clients.push(Arc::clone(client));
-        }
-        must_wait
-    }
-
-    /// Returns true if the queue's end must wait for its dead letters, and will then come by itself.
-    pub(super) fn defer_end(&mut self, queue: &Queue) -> bool {
-        let must_wait = self.consumers.len() == 0 && self.is_shedding(queue);
-        if must_wait {
-            self.farewell.get_or_insert_default().is_doomed = true;
-        }
-        must_wait
-    }
-
-    pub(super) fn is_doomed(&self) -> bool {
-        self.farewell.as_ref().is_some_and(|farewell| farewell.is_doomed)
-    }
-
-    pub(super) fn end_waits(&mut self, cx: &mut Context<'_>) {
-        if self.farewell.is_some() && !self.is_shedding(cx.queue) {
-            let clients = self.farewell.iter_mut().flat_map(|farewell| farewell.clients.drain(..));
-            clients.for_each(|client| client.post(Letter::Finished, cx.wakeups));
-            self.farewell.take_if(|farewell| !farewell.is_doomed);
-        }
-    }
-
     pub(super) fn next_alarm(&self, queue: &Queue) -> UnixMillis {
         let expiries = self.backlog.lines().filter_map(|(_, line)| line.first_expiry());
         (expiries.chain(self.departures.as_ref().map(|it| it.next_alarm())))
@@ -269,66 +203,6 @@ impl Work {
         self.departures().release(left, paused_until);
         self.departures.take_if(|departures| departures.is_idle());
         self.pass_time(cx);
-    }
-
-    /// The next load of a line starts while its head still has messages, so that nobody waits.
-    pub(super) fn start_loads(&mut self, cx: &Context<'_>) -> Vec<Wanted> {
-        let (rules, mut loads) = (cx.rules(), vec![]);
-        let bytes_max = (self.allowance(cx) / 2).clamp(LOAD_BYTES_MIN, LOAD_BYTES_MAX);
-        let may_weed = !self.departures.as_ref().is_some_and(|it| it.is_crowded());
-        let is_first_needed = self.is_read() || (may_weed && self.must_drop_head(rules));
-        let first_level = self.backlog.first_level();
-        for (level, line) in self.backlog.lines().filter(|(_, line)| !line.is_loading) {
-            let is_needed = (is_first_needed && level == first_level)
-                || (may_weed && line.first_expiry().is_none());
-            if is_needed && let Some((part, sequences)) = line.wanted(bytes_max) {
-                loads.push(Wanted { sequences, bytes_max, purpose: Purpose::Line(level, part) });
-            }
-        }
-        for load in &loads {
-            if let Purpose::Line(level, _) = load.purpose {
-                self.backlog.line(level).is_loading = true;
-            }
-        }
-        if let Some(departures) = self.departures.as_mut().filter(|_| cx.queue.forwards())
-            && let Some(sequences) = departures.start_load(LOAD_BYTES_MAX)
-        {
-            let (bytes_max, purpose) = (2 * LOAD_BYTES_MAX, Purpose::Departures);
-            loads.push(Wanted { sequences, bytes_max, purpose });
-        }
-        loads
-    }
-
-    /// Returns how many of the messages were damaged.
-    pub(super) fn fill_line(
-        &mut self,
-        level: u8,
-        part: Part,
-        loaded: Vec<Loaded>,
-        cx: &mut Context<'_>,
-    ) -> usize {
-        let damaged = self.backlog.fill(level, part, loaded, cx.queue);
-        self.dispatch(cx);
-        if !self.is_read() && self.backlog.line(level).head_bytes() > self.allowance(cx) {
-            self.backlog.line(level).lighten();
-        }
-        self.fetchers.drain(..).for_each(|fetcher| fetcher.post(Letter::Finished, cx.wakeups));
-        damaged
-    }
-
-    pub(super) fn fill_departures(&mut self, loaded: Vec<Loaded>) -> usize {
-        let damaged = self.departures().fill(loaded);
-        self.departures.take_if(|departures| departures.is_idle());
-        damaged
-    }
-
-    /// Cancels the consumers, and returns the backlog.
-    pub(super) fn close(&mut self, cx: &mut Context<'_>) -> Backlog {
-        self.consumers.cancel_all(cx.wakeups);
-        self.departures = None;
-        let backlog = self.backlog.take();
-        self.end_waits(cx);
-        backlog
     }
 
     #[inline]
@@ -383,10 +257,6 @@ impl Work {
 
     fn departures(&mut self) -> &mut Departures {
         self.departures.get_or_insert_default()
-    }
-
-    fn is_read(&self) -> bool {
-        self.consumers.len() > 0 || !self.fetchers.is_empty()
     }
 
     #[inline]
