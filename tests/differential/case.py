@@ -9,6 +9,20 @@ from steps import Answer, Step, Table
 
 
 @dataclass
+class Pair:
+    """An event of Warren's and one of RabbitMQ's that differ, with {} for none."""
+
+    subject: str
+    queue: str | None
+    ours: Table
+    theirs: Table
+
+    def blank(self, *names: str) -> None:
+        for name in names:
+            self.ours[name] = self.theirs[name] = None
+
+
+@dataclass
 class Case:
     step: Step
     # As it was before the step.
@@ -20,14 +34,13 @@ class Case:
         subjects = sorted(self.warren.keys() | self.rabbitmq.keys())
         return [it for it in subjects if self.warren.get(it) != self.rabbitmq.get(it)]
 
-    def pairs(self) -> Iterator[tuple[str, Table, Table]]:
-        """Each subject with an event of Warren's and of RabbitMQ's that differ, {} for none."""
+    def pairs(self) -> Iterator[Pair]:
         for subject in self.differing():
             sides = [answer.get(subject, []) for answer in (self.warren, self.rabbitmq)]
             sides = [side if isinstance(side, list) else [side] for side in sides]
             for ours, theirs in zip_longest(*sides, fillvalue={}):
                 if ours != theirs:
-                    yield subject, ours, theirs
+                    yield Pair(subject, self.queue_of(subject, ours or theirs), ours, theirs)
 
     def queue_of(self, subject: str, event: Table) -> str | None:
         match subject.split():
@@ -38,13 +51,12 @@ class Case:
                 return consumers.get(event.get("consumer_tag"), self.step.queue)
         return self.step.queue
 
-    def mask(self, blank: Callable[[str | None, Table, Model], None]) -> bool:
-        """Lets `blank` rewrite both sides of each pair. Returns whether it changed anything."""
+    def mask(self, blank: Callable[[Pair, "Case"], None]) -> bool:
+        """Lets `blank` rewrite each pair that has two sides. Returns whether it changed any."""
         has_changed = False
-        for subject, *events in list(self.pairs()):
-            if all(events):
-                before = repr(events)
-                for event in events:
-                    blank(self.queue_of(subject, event), event, self.model)
-                has_changed |= repr(events) != before
+        for pair in list(self.pairs()):
+            if pair.ours and pair.theirs:
+                before = repr(pair)
+                blank(pair, self)
+                has_changed |= repr(pair) != before
         return has_changed

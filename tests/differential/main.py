@@ -42,8 +42,9 @@ def report(seed: int, difference: Difference) -> None:
     print(f"\nSeed {seed} differs at the last of these steps:")
     for step in [*difference.steps[:-1], difference.case.step]:
         print(f"  {step}")
-    for subject, ours, theirs in difference.case.pairs():
-        print(f"{subject}\n  Warren:   {ours or 'nothing'}\n  RabbitMQ: {theirs or 'nothing'}")
+    for pair in difference.case.pairs():
+        print(pair.subject)
+        print(f"  Warren:   {pair.ours or 'nothing'}\n  RabbitMQ: {pair.theirs or 'nothing'}")
     sys.stdout.flush()
 
 
@@ -63,7 +64,7 @@ def main() -> int:
         broker.clean()
 
     answers, known = Counter(), Counter()
-    steps, differing, raced = 0, [], []
+    steps, ended_early, differing, raced = 0, 0, [], []
     for seed in options.seeds:
         sequence = Generator(seed, has_hashed).sequence(options.steps)
         for pause_s in [0, *PAUSES_S]:
@@ -71,6 +72,7 @@ def main() -> int:
             if not (difference := game.play(sequence, drain=True)):
                 break
         steps += len(game.model.history)
+        ended_early += game.has_ended_early
         answers += game.answers
         known += game.known
         if difference:
@@ -82,6 +84,7 @@ def main() -> int:
     tabulate("Answers that agreed", answers)
     tabulate("Known differences", known)
     print(f"\n{len(options.seeds)} seeds, {steps} steps")
+    print(f"Seeds ended early by a known difference: {ended_early}")
     print(f"Seeds that agreed only when played more slowly: {raced or 'none'}")
     print(f"Seeds with an unlisted difference: {differing or 'none'}")
     return 1 if differing else 0

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 
-from steps import HASHED, Answer, Held, Step, Table
+from steps import HASHED, TRANSACTIONAL, Answer, Held, Step, Table
 
 
 @dataclass
@@ -14,6 +15,9 @@ class Queue:
     messages: int = 0
     # Whether one step has added several messages, whose order may then be open.
     has_had_burst: bool = False
+    has_been_bound: bool = False
+    # Whether a closing connection may have passed its messages from one channel to another.
+    has_had_handover: bool = False
 
     @property
     def kind(self) -> str:
@@ -25,7 +29,14 @@ class Channel:
     # The queue of each consumer tag, and of each unsettled delivery tag.
     consumers: dict[str, str] = field(default_factory=dict)
     held: dict[int, str] = field(default_factory=dict)
+    # Of consumer tags.
     no_ack: set[str] = field(default_factory=set)
+    exclusive: set[str] = field(default_factory=set)
+    # The queue and the consumer tag, or None for a get, of each delivery tag that it has held.
+    takers: dict[int, tuple[str, str | None]] = field(default_factory=dict)
+    has_uncommitted_publish: bool = False
+    # The queues that have ended since its first uncommitted publish.
+    outlived: set[str] = field(default_factory=set)
     prefetch: int = 0
     shared_prefetch: int = 0
 
@@ -45,6 +56,34 @@ class Model:
 
     def arguments(self, queue: str | None) -> Table:
         return self.queues[queue].arguments if queue in self.queues else {}
+
+    def consumers_of(self, queue: str | None) -> list[tuple[Channel, str]]:
+        return [
+            (channel, tag)
+            for channel in self.channels.values()
+            for tag, consumed in channel.consumers.items()
+            if consumed == queue
+        ]
+
+    def holders_on(self, name: str) -> set[tuple[str, str | None]]:
+        """The takers that may hold a delivery. In a transaction, settling may not have counted."""
+        channel = self.channels[name]
+        tags = channel.takers if name == TRANSACTIONAL else channel.held
+        return {channel.takers[tag] for tag in tags}
+
+    def declarations_of(self, queue: str) -> list[Table]:
+        """The arguments of each, since the queue that a dead letter names may be gone."""
+        declarations = (it for it in self.history if it.method == "Queue.Declare")
+        return [it.arguments for it in declarations if it.queue == queue]
+
+    def within_reach(self, publish: Step) -> list[Queue]:
+        """The queues that it may be routed to."""
+        if publish.fields["exchange"]:
+            return [queue for queue in self.queues.values() if queue.has_been_bound]
+        headers, keys = publish.properties.get("headers", {}), [publish.fields["routing_key"]]
+        for name in ("CC", "BCC"):
+            keys += headers[name] if isinstance(headers.get(name), list) else []
+        return [queue for name, queue in self.queues.items() if name in keys]
 
     def resolve(self, step: Step) -> Step | None:
         """With a real delivery tag, or None if the channel holds nothing."""
@@ -70,7 +109,9 @@ class Model:
         for subject, facts in answer.items():
             match subject.split():
                 case ["queue", name] if "reply_code" in facts:
-                    self.queues.pop(name, None)
+                    publisher = self.channels[TRANSACTIONAL]
+                    if self.queues.pop(name, None) and publisher.has_uncommitted_publish:
+                        publisher.outlived.add(name)
                 case ["queue", name] if name in self.queues and facts["messages"] is not None:
                     queue = self.queues[name]
                     queue.has_had_burst |= facts["messages"] > queue.messages + 1
@@ -81,32 +122,50 @@ class Model:
                         if it["consumer_tag"] not in channel.no_ack:
                             queue = channel.consumers.get(it["consumer_tag"], "")
                             channel.held[it["delivery_tag"]] = queue
+                            channel.takers[it["delivery_tag"]] = queue, it["consumer_tag"]
                 case ["cancelled", name]:
                     for it in facts:
                         self.channels[name].consumers.pop(it["consumer_tag"], None)
         closed = [subject.split()[1] for subject in answer if subject.startswith("closed")]
         if step.method.endswith(".Close"):
             closed.append(step.channel)
+        for connection in (name[0] for name in closed if name[1] == "0"):
+            self._learn_handovers([name for name in self.channels if name[0] == connection])
         for name in list(self.channels):
             if name in closed or name[0] + "0" in closed:
                 del self.channels[name]
+
+    def _learn_handovers(self, closing: list[str]) -> None:
+        for giver, taker in permutations(closing, 2):
+            for name, _ in self.holders_on(giver):
+                if name in self.queues and name in self.channels[taker].consumers.values():
+                    self.queues[name].has_had_handover = True
 
     def _learn_request(self, step: Step, reply: Table | None) -> None:
         channel, fields = self.channels[step.channel], step.fields
         match step.method:
             case "Queue.Declare" if reply:
                 self.queues.setdefault(step.queue, Queue(step.arguments, step.channel[0]))
+            case "Queue.Bind" if reply and step.queue in self.queues:
+                self.queues[step.queue].has_been_bound = True
+            case "Basic.Publish" if step.channel == TRANSACTIONAL:
+                channel.has_uncommitted_publish = True
+            case "Tx.Commit" | "Tx.Rollback":
+                channel.has_uncommitted_publish = False
+                channel.outlived.clear()
             case "Exchange.Declare" if reply and fields.get("type") == HASHED:
                 self.hashed.add(fields["exchange"])
             case "Exchange.Delete" if reply:
                 self.hashed.discard(fields["exchange"])
             case "Basic.Get" if reply and "body" in reply and not fields["no_ack"]:
                 channel.held[reply["delivery_tag"]] = step.queue
+                channel.takers[reply["delivery_tag"]] = step.queue, None
             case "Basic.Consume" if reply:
                 channel.consumers[fields["consumer_tag"]] = step.queue
-                channel.no_ack.discard(fields["consumer_tag"])
-                if fields["no_ack"]:
-                    channel.no_ack.add(fields["consumer_tag"])
+                for flag, tags in (("no_ack", channel.no_ack), ("exclusive", channel.exclusive)):
+                    tags.discard(fields["consumer_tag"])
+                    if fields.get(flag):
+                        tags.add(fields["consumer_tag"])
             case "Basic.Cancel":
                 channel.consumers.pop(fields["consumer_tag"], None)
             case "Basic.Qos" if fields["global_qos"]:

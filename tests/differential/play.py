@@ -28,8 +28,8 @@ class Difference:
     def signature(self) -> tuple[object, ...]:
         """What shrinking must keep, lest it drift to another difference."""
         subjects = {
-            f"{subject.split()[0]} {ours.get('reply_code')} {theirs.get('reply_code')}"
-            for subject, ours, theirs in self.case.pairs()
+            f"{it.subject.split()[0]} {it.ours.get('reply_code')} {it.theirs.get('reply_code')}"
+            for it in self.case.pairs()
         }
         return self.case.step.method, *sorted(subjects)
 
@@ -42,6 +42,7 @@ class Game:
         self.model = Model()
         self.answers: Counter[str] = Counter()
         self.known: Counter[str] = Counter()
+        self.has_ended_early = False
         self.last: Answer = {}
 
     def play(self, steps: list[Step], drain: bool) -> Difference | None:
@@ -65,6 +66,7 @@ class Game:
                     if known.explains and known.explains(case):
                         # The brokers' states may have parted, so the rest would prove nothing.
                         self.known[f"{known.name} (ended the seed)"] += 1
+                        self.has_ended_early = True
                         return None
                 return Difference(sent, case)
             self.last = case.rabbitmq
