@@ -35,6 +35,8 @@ class Channel:
     # The queue and the consumer tag, or None for a get, of each delivery tag that it has held.
     takers: dict[int, tuple[str, str | None]] = field(default_factory=dict)
     has_uncommitted_publish: bool = False
+    # The queues whose deliveries it has settled since the last commit.
+    uncommitted_settles: set[str] = field(default_factory=set)
     # The queues that have ended since its first uncommitted publish.
     outlived: set[str] = field(default_factory=set)
     prefetch: int = 0
@@ -152,6 +154,7 @@ class Model:
                 channel.has_uncommitted_publish = True
             case "Tx.Commit" | "Tx.Rollback":
                 channel.has_uncommitted_publish = False
+                channel.uncommitted_settles.clear()
                 channel.outlived.clear()
             case "Exchange.Declare" if reply and fields.get("type") == HASHED:
                 self.hashed.add(fields["exchange"])
@@ -176,7 +179,7 @@ class Model:
                 channel.held.clear()
             case "Basic.Ack" | "Basic.Nack" | "Basic.Reject":
                 for tag in self.settled_by(step):
-                    del channel.held[tag]
+                    channel.uncommitted_settles.add(channel.held.pop(tag))
 
     def settled_by(self, step: Step) -> list[int]:
         held, last = self.channels[step.channel].held, step.fields["delivery_tag"]

@@ -1,10 +1,10 @@
 """Expiry and dead letters."""
 
 from case import Case, Pair
-from model import Model
+from model import Model, Queue
 from steps import TRANSACTIONAL, Step, Table
 
-from .entry import Known, deaths, is_same_message, refuses
+from .entry import MESSAGE_COUNTS, Known, deaths, is_same_message, refuses, shared_counts
 
 
 def waiting_dead_letter(case: Case) -> bool:
@@ -43,12 +43,16 @@ def retry_after_delivery_limit(case: Case) -> bool:
 
 def nack_across_consumers(step: Step, model: Model) -> bool:
     """RabbitMQ takes the gets first, and then one consumer after another, sorted by tag."""
-    if step.method != "Basic.Nack" or step.fields["requeue"]:
+    if step.method != "Basic.Nack":
         return False
     takers = [model.channels[step.channel].takers[tag] for tag in model.settled_by(step)]
     for queue in {queue for queue, _ in takers}:
         tags = [tag or "" for source, tag in takers if source == queue]
-        if tags != sorted(tags) and "x-dead-letter-exchange" in model.arguments(queue):
+        if step.fields["requeue"]:
+            is_order_seen = bool(model.consumers_of(queue))
+        else:
+            is_order_seen = "x-dead-letter-exchange" in model.arguments(queue)
+        if tags != sorted(tags) and is_order_seen:
             return True
     return False
 
@@ -73,14 +77,31 @@ def expired_and_too_long(pair: Pair, case: Case) -> None:
                     headers[f"{prefix}-reason"] = "expired"
 
 
+def has_levels(queue: Queue) -> bool:
+    return queue.kind == "quorum" or bool(queue.arguments.get("x-max-priority"))
+
+
 def expired_beside_live(step: Step, model: Model) -> bool:
     if step.properties.get("expiration") != "0":
         return False
     return any(
-        (queue.kind == "quorum" or queue.arguments.get("x-max-priority"))
+        has_levels(queue)
         # What the queue will hold at the commit is not known yet.
         and (queue.messages > 0 or step.channel == TRANSACTIONAL)
         for queue in model.within_reach(step)
+    )
+
+
+def expired_behind_returned(case: Case) -> bool:
+    """The same, where a message with no time to live was delivered at once and came back."""
+    model = case.model
+    expired = sum(step.properties.get("expiration") == "0" for step in model.history)
+    return any(
+        0 < pair.theirs[count] - pair.ours[count] <= expired
+        for pair in case.pairs()
+        if pair.queue in model.queues and has_levels(model.queues[pair.queue])
+        if pair.ours.get("redelivered") or model.consumers_of(pair.queue)
+        for count in shared_counts(pair, MESSAGE_COUNTS)
     )
 
 
@@ -93,8 +114,9 @@ def blind_copy_of_own_key(step: Step, _: Model) -> bool:
 KNOWN = [
     Known("a dead letter waits for room in its target", explains=waiting_dead_letter),
     Known("a letter past its delivery limit is no cycle", explains=retry_after_delivery_limit),
-    Known("one nack's dead letters keep the order of delivery", avoids=nack_across_consumers),
+    Known("one nack's messages keep the order of delivery", avoids=nack_across_consumers),
     Known("expiry is judged before the length limit", masks=expired_and_too_long),
     Known("an expired message leaves once it is first of its priority", avoids=expired_beside_live),
+    Known("a returned message that has expired is not counted", explains=expired_behind_returned),
     Known("RabbitMQ misorders x-death's keys if BCC has the key", avoids=blind_copy_of_own_key),
 ]

@@ -26,9 +26,12 @@ def declared(step: Step) -> Table:
     return step.arguments if step.method == "Queue.Declare" else {}
 
 
+def is_limited(arguments: Table) -> bool:
+    return "x-max-length" in arguments or "x-max-length-bytes" in arguments
+
+
 def refuses(arguments: Table) -> bool:
-    is_limited = "x-max-length" in arguments or "x-max-length-bytes" in arguments
-    return is_limited and str(arguments.get("x-overflow")).startswith("reject-publish")
+    return is_limited(arguments) and str(arguments.get("x-overflow")).startswith("reject-publish")
 
 
 def deaths(event: Table) -> list[Table]:

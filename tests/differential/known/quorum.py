@@ -127,7 +127,8 @@ def consumer_of_requeued(case: Case) -> bool:
     ours = sorted(pair.ours["body"] for pair in pairs if pair.ours)
     theirs = sorted(pair.theirs["body"] for pair in pairs if pair.theirs)
     has_moved = any(it.ours.get("consumer_tag") != it.theirs.get("consumer_tag") for it in pairs)
-    return ours == theirs and has_moved and any(pair.ours.get("redelivered") for pair in pairs)
+    is_again = any(pair.ours.get("redelivered") or deaths(pair.ours) for pair in pairs)
+    return ours == theirs and has_moved and is_again
 
 
 KNOWN = [

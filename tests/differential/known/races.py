@@ -4,7 +4,7 @@ from case import Case, Pair
 from model import Model
 from steps import Step, Table
 
-from .entry import Known, is_same_message
+from .entry import Known, is_limited, is_same_message
 
 
 def second_queue_on_channel(step: Step, model: Model) -> bool:
@@ -37,9 +37,26 @@ def delivery_while_closing(case: Case) -> bool:
 
 def unseen_delivery_while_closing(pair: Pair, case: Case) -> None:
     queue = case.model.queues.get(pair.queue)
-    is_marked = is_same_message(pair) and pair.theirs.get("redelivered")
-    if queue and queue.has_had_handover and is_marked and not pair.ours["redelivered"]:
+    if not (queue and queue.has_had_handover and is_same_message(pair)):
+        return
+    if pair.theirs["redelivered"] and not pair.ours["redelivered"]:
         pair.blank("redelivered")
+    ours, theirs = (it.get("headers", {}) for it in (pair.ours, pair.theirs))
+    if (theirs.get("x-delivery-count") or 0) > (ours.get("x-delivery-count") or 0) > 0:
+        ours["x-delivery-count"] = theirs["x-delivery-count"] = None
+
+
+def settled_before_published(case: Case) -> bool:
+    """RabbitMQ sends the publishes first too, but its queue reads acks ahead of them."""
+    channel = case.model.channels[case.step.channel]
+    if case.step.method != "Tx.Commit" or not channel.has_uncommitted_publish:
+        return False
+    return any(
+        pair.queue in channel.uncommitted_settles
+        and pair.ours.get("messages", 0) < pair.theirs.get("messages", 0)
+        and is_limited(case.model.arguments(pair.queue))
+        for pair in case.pairs()
+    )
 
 
 def hashed_routing(step: Step, model: Model) -> bool:
@@ -51,5 +68,6 @@ KNOWN = [
     Known("a dead letter races with another arrival of its step", explains=racing_dead_letter),
     Known("a connection's channels close in any order", explains=delivery_while_closing),
     Known("a closing channel may be sent a message unseen", masks=unseen_delivery_while_closing),
+    Known("a commit's acks may make room for its publishes", explains=settled_before_published),
     Known("each broker hashes in its own way", avoids=hashed_routing),
 ]

@@ -19,8 +19,8 @@ SYNONYMS = [
     (r"invalid x-match value ", r"Invalid x-match field "),
     (r"the binding key must be an integer greater than 0", r"The binding key must be "),
     (
-        r"invalid arg 'alternate-exchange' for (exchange '[^']*')",
-        r"invalid type '\w+' for arg 'alternate-exchange' in (exchange '[^']*')",
+        r"invalid arg ('[^']*') for (\w+ '[^']*')",
+        r"invalid type '\w+' for arg ('[^']*') in (\w+ '[^']*')",
     ),
 ]
 
@@ -53,6 +53,14 @@ def two_invalid_arguments(pair: Pair, case: Case) -> None:
         pair.blank("reply_text")
 
 
+def two_inequivalent_arguments(pair: Pair, case: Case) -> None:
+    old, new = case.model.arguments(case.step.queue), case.step.arguments
+    changed = [re.escape(name) for name in old | new if old.get(name) != new.get(name)]
+    words = [f"inequivalent arg '{name}' ({RESOURCE})" for name in changed]
+    if any(says(pair, ours, theirs) for ours, theirs in permutations(words, 2)):
+        pair.blank("reply_text")
+
+
 def message_before_exchange(pair: Pair, case: Case) -> None:
     ours, theirs = pair.ours.get("reply_text"), pair.theirs.get("reply_text") or ""
     if (
@@ -67,5 +75,6 @@ KNOWN = [
     Known("what is wrong with a value is said in other words", masks=own_words),
     Known("an argument is judged before it is compared", masks=invalid_before_inequivalent),
     Known("either of two invalid arguments may be named", masks=two_invalid_arguments),
+    Known("either of two changed arguments may be named", masks=two_inequivalent_arguments),
     Known("a message is judged before its exchange", masks=message_before_exchange),
 ]
