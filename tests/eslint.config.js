@@ -2,7 +2,12 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const IN_BROWSER = ["crates/ws-json/src/warren.js", "tests/interop/page/*.js", "tests/capture/json_requests.js"];
+const IN_BROWSER = [
+  "crates/http/console/**/*.js",
+  "crates/ws-json/src/warren.js",
+  "tests/interop/page/*.js",
+  "tests/capture/json_requests.js",
+];
 
 export default [
   { ignores: ["target/", "tests/.tools/"] },

@@ -1,0 +1,35 @@
+// Who is logged in, and what they may see.
+
+import { get } from "./api.js";
+
+export const account = {
+  name: "",
+  /** @type {string[]} */
+  tags: [],
+  /** @type {string[]} */
+  visibleVhosts: [],
+  /** @type {string[]} Those in which it has a permission, and so can handle messages. */
+  usableVhosts: [],
+};
+
+/** @param {AbortSignal} [signal] */
+export async function loadAccount(signal) {
+  /** @type {{name: string, tags: string[], vhosts: string[]}} */
+  const { name, tags, vhosts } = await get(["whoami"], {}, signal);
+  /** @type {{name: string}[]} */
+  const visible = await get(["vhosts"], { columns: "name" }, signal);
+  const visibleVhosts = visible.map((it) => it.name);
+  Object.assign(account, { name, tags, visibleVhosts, usableVhosts: vhosts ?? visibleVhosts });
+}
+
+/** @param {"monitoring" | "policymaker" | "administrator"} tag */
+export const hasTag = (tag) => account.tags.includes(tag) || account.tags.includes("administrator");
+
+/** @param {string} vhost */
+export const mayUse = (vhost) => account.usableVhosts.includes(vhost);
+
+/** The vhost for a page that needs one, when the address names none. */
+export function usualVhost() {
+  const vhosts = account.usableVhosts.length > 0 ? account.usableVhosts : account.visibleVhosts;
+  return vhosts.includes("/") ? "/" : vhosts.at(0);
+}
