@@ -10,7 +10,7 @@ use crate::{Message, Name, Separator, Subject, Table, UnixMillis, Value};
 const HISTORY: &str = "x-death";
 
 /// Why a queue gave a message up. It is stored by the position of its variants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Death {
     Rejected,
     Expired,
@@ -81,6 +81,10 @@ impl Death {
             ("routing-keys", Value::Array([key].into_iter().chain(copies).collect())),
         ]);
         message.ttl_ms.inspect(|ttl| facts.push("original-expiration", &*ttl.to_string()));
+        // The routing key cannot tell these dots from the slashes.
+        if message.subject.separator == Separator::Slash && message.subject.text.contains('.') {
+            facts.push("topic", &*message.subject.text);
+        }
         facts
     }
 }
@@ -92,6 +96,28 @@ pub(crate) fn would_loop(letter: &Message, queue: &str) -> bool {
         [Death::Expired, Death::Overflowed].iter().any(|it| says(death, "reason", it.name()))
     };
     history(letter).take_while(is_automatic).any(|death| says(death, "queue", queue))
+}
+
+/// The queue that it died in last.
+pub(crate) fn last_queue(letter: &Message) -> Option<&str> {
+    history(letter).next()?.get("queue")?.as_str()
+}
+
+/// The message with the address that it had when it last died. It keeps its history.
+pub(crate) fn revive(letter: &Message, now: UnixMillis) -> Message {
+    let fact = |name| history(letter).next()?.get(name);
+    let mut message = letter.reissue(now);
+    if let Some(Value::Text(exchange)) = fact("exchange") {
+        message.exchange = exchange.clone();
+    }
+    if let Some(Value::Text(topic)) = fact("topic") {
+        message.subject = Subject::slashed(topic.clone());
+    } else if let Some(Value::Array(keys)) = fact("routing-keys")
+        && let Some(Value::Text(key)) = keys.first()
+    {
+        message.subject = Subject::dotted(key.clone());
+    }
+    message
 }
 
 pub(crate) fn has_died(message: &Message) -> bool {

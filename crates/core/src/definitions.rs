@@ -410,6 +410,15 @@ impl Binding {
         Self { destination, source: source.into(), pattern, arguments: Table::default() }
     }
 
+    /// The default exchange keeps no binding, but acts as if it had this one for each queue.
+    pub fn implied(queue: &Name) -> Self {
+        Self::new(
+            DEFAULT_EXCHANGE,
+            Destination::Queue(queue.clone()),
+            Pattern::dotted(queue.clone()),
+        )
+    }
+
     pub fn arguments(&self) -> &Table {
         &self.arguments
     }

@@ -107,7 +107,7 @@ pub enum Error {
 }
 
 /// What an adapter needs to choose its own wire code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ErrorKind {
     Unauthenticated,
     Forbidden,
@@ -190,6 +190,10 @@ impl Resource {
 
     pub(crate) fn topic(key: &str, exchange: &str, vhost: &str) -> Self {
         Self(format!("topic '{key}' in {}", Self::exchange(exchange, vhost)).into())
+    }
+
+    pub(crate) fn broker() -> Self {
+        Self("the broker".into())
     }
 
     pub(crate) fn retained() -> Self {

@@ -16,6 +16,7 @@ mod compact;
 mod courier;
 mod death;
 mod definitions;
+mod disconnects;
 mod error;
 mod event;
 mod limits;
@@ -23,6 +24,7 @@ mod mailbox;
 mod marks;
 mod message;
 mod name;
+mod near_miss;
 mod pressure;
 mod profile;
 mod properties;
@@ -35,9 +37,11 @@ mod session;
 mod status;
 pub mod storage;
 mod subject;
+mod tap;
 mod timekeeper;
 mod topology;
 mod traffic;
+mod undelivered;
 mod value;
 mod vhost;
 
@@ -47,8 +51,10 @@ pub use access::{
 };
 pub use address::{ReplyTo, Secret};
 pub use admin::{
-    BindingView, ConnectionView, ConsumerView, ExchangeView, ImportError, LaneView, NodeView,
-    Operator, PermissionView, QueueView, VhostView, Visit,
+    BindingView, Branch, Browsed, ConnectionView, ConsumerView, Crossing, Delayed, DelayedId,
+    ExchangeView, Explanation, Hindrance, ImportError, Inspector, LaneView, NearMiss, NodeView,
+    Operator, PermissionView, QueueView, Reception, Redrive, Redriven, SessionView, Stop,
+    VhostView, Visit, Watch,
 };
 pub use broker::{Broker, DEFAULT_VHOST};
 pub use client::{Client, Peer};
@@ -65,14 +71,16 @@ pub use definitions::{
     ExchangeKind, ExchangeSpec, Parameter, QueueId, QueueSpec, RETAINED_ARGUMENT, RuleChange,
     TOPIC_EXCHANGE, TopologyChange, VhostSettings,
 };
+pub use disconnects::Disconnect;
 pub use error::{Error, ErrorKind};
 pub use event::{Answer, Delivery, Event, Eviction, Fetched, STREAM_OFFSET, Stamp, Verdict};
 pub use limits::Limits;
 pub use marks::{Assurance, Marks};
 pub use message::{Annotations, Encoding, Message, MessageProperties};
 pub use name::{GeneratedName, Name};
+pub use near_miss::Slip;
 pub use pressure::Shortage;
-pub use profile::{Arrival, Introduction, Locality, Tls};
+pub use profile::{Arrival, Introduction, Locality, Sender, Tls};
 pub use properties::{CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER, TEXT_BODY_HEADER};
 pub use queue::{QueueCounts, QueueFigures};
 pub use rules::{
@@ -80,9 +88,11 @@ pub use rules::{
 };
 pub use session::{FOREVER_MS, SessionSpec};
 pub use subject::{Pattern, Separator, Subject};
+pub use tap::{Fortune, Journey, Sample, Sighting};
 pub use timekeeper::Timekeeper;
 pub use topology::RESERVED_PREFIX;
 pub use traffic::{Churn, Traffic};
+pub use undelivered::{Example, Mishap, MishapKind, Undelivered};
 pub use value::{Table, Value, as_text, is_unprintable, text_or_base64};
 
 /// The forms in which the properties of the broker's own messages are stored.

@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 use thin_vec::ThinVec;
 
 use crate::queue::SharedPrefetch;
-use crate::{ClientId, LaneId, LaneMode, Name, Table, Traffic, UnixMillis};
+use crate::{ClientId, Disconnect, LaneId, LaneMode, Name, Table, Traffic, UnixMillis};
+
+/// How many exchanges a card names. The last place goes to the latest.
+const EXCHANGES_MAX: usize = 16;
 
 /// How a client reached the broker.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +67,15 @@ pub struct Introduction {
     pub lanes_max: u16,
 }
 
+/// The client that a message came from.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    pub protocol: &'static str,
+    pub peer: SocketAddr,
+    pub user: Name,
+    pub client_id: Option<Name>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Profile {
     pub(crate) id: ClientId,
@@ -83,6 +95,8 @@ pub(crate) struct Card {
     pub(crate) vhost: Option<Name>,
     pub(crate) introduction: Introduction,
     pub(crate) traffic: Traffic,
+    /// Those that it has published to, each with how often.
+    pub(crate) exchanges: ThinVec<(Name, u64)>,
     pub(crate) is_blocked: bool,
     /// Those that it has opened.
     pub(crate) lanes: ThinVec<(LaneId, LaneMode, Arc<SharedPrefetch>)>,
@@ -91,5 +105,41 @@ pub(crate) struct Card {
 impl Profile {
     pub(crate) fn new(id: ClientId, arrival: Arrival, since: UnixMillis) -> Self {
         Self { id, arrival, since, has_stale_rights: false.into(), card: Mutex::default() }
+    }
+
+    pub(crate) fn sender(&self) -> Sender {
+        let (Arrival { protocol, peer, .. }, card) = (&self.arrival, self.card.lock());
+        let (user, client_id) = (card.user.clone(), card.introduction.client_id.clone());
+        Sender { protocol, peer: *peer, user, client_id }
+    }
+
+    pub(crate) fn note_published(&self, exchange: &str, count: u64) {
+        let exchanges = &mut self.card.lock().exchanges;
+        if let Some((_, published)) = exchanges.iter_mut().find(|(name, _)| name == exchange) {
+            *published += count;
+        } else {
+            exchanges.truncate(EXCHANGES_MAX - 1);
+            exchanges.reserve_exact(1);
+            exchanges.push((exchange.into(), count));
+        }
+    }
+
+    pub(crate) fn disconnect(
+        &self,
+        reason: &str,
+        is_expected: bool,
+        now: UnixMillis,
+    ) -> Disconnect {
+        let card = self.card.lock();
+        Disconnect {
+            arrival: self.arrival.clone(),
+            user: Some(card.user.clone()).filter(|user| !user.is_empty()),
+            vhost: card.vhost.clone(),
+            client_id: card.introduction.client_id.clone(),
+            since: self.since,
+            until: now,
+            is_expected,
+            reason: reason.into(),
+        }
     }
 }

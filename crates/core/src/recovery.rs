@@ -25,7 +25,7 @@ impl Broker {
     ) -> Result<Arc<Self>, Error> {
         let Recovered { definitions, mut queues, mut retained, last_queue_id, encodings } =
             recovered;
-        let mut courier = Courier::new(Arc::clone(&store));
+        let mut courier = Courier::new(Arc::clone(&store), None);
         let broker = Self::starting(limits, store, last_queue_id, now);
         let mut former_users = vec![];
         for definition in definitions {

@@ -12,7 +12,7 @@ use crate::clock::{Alarm, Sleeper};
 use crate::courier::Courier;
 use crate::limits::count_up;
 use crate::topology::{Origin, Routing};
-use crate::traffic::SharedTraffic;
+use crate::traffic::TrafficByProtocol;
 use crate::vhost::Vhost;
 use crate::{
     Binding, Broker, Encoding, Message, MessageProperties, Pattern, Properties, Separator, Subject,
@@ -33,7 +33,7 @@ pub(crate) static NO_PROPERTIES: Encoding =
 pub(crate) struct Status {
     clients: AtomicU64,
     clients_max: AtomicU64,
-    pub(crate) traffic: SharedTraffic,
+    pub(crate) traffic: TrafficByProtocol,
     /// Locked before the vhost's sessions and topology.
     reporter: Mutex<Reporter>,
 }

@@ -106,6 +106,10 @@ impl Pattern {
         self.separator
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The binding key that RabbitMQ would have for it.
     pub fn as_key(&self) -> Cow<'_, str> {
         match self.separator {

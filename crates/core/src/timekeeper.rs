@@ -22,7 +22,7 @@ pub struct Timekeeper {
 
 impl Timekeeper {
     pub fn new(broker: Arc<Broker>) -> Self {
-        Self { courier: Courier::new(Arc::clone(broker.store())), broker }
+        Self { courier: Courier::new(Arc::clone(broker.store()), None), broker }
     }
 
     /// Does one turn's worth of what is due, and returns when to call again, which may be at once.

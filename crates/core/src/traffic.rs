@@ -1,9 +1,13 @@
 //! Running counts of what clients have moved, and of what has come and gone.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::Message;
 use crate::compact::Blank;
+
+/// Any further protocol would count as the last of these.
+const PROTOCOLS_MAX: usize = 8;
 
 macro_rules! counts {
     ($plain:ident, $shared:ident: $($(#[$doc:meta])* $name:ident,)*) => {
@@ -72,6 +76,27 @@ counts! {
     /// With those that the broker had when it started.
     queues_created,
     queues_deleted,
+}
+
+/// A sum for each protocol that has been named to it.
+#[derive(Default)]
+pub(crate) struct TrafficByProtocol([(OnceLock<&'static str>, SharedTraffic); PROTOCOLS_MAX]);
+
+impl TrafficByProtocol {
+    pub(crate) fn add(&self, protocol: &'static str, more: Traffic) {
+        let own = self.0.iter().find(|(name, _)| *name.get_or_init(|| protocol) == protocol);
+        own.unwrap_or(&self.0[PROTOCOLS_MAX - 1]).1.add(more);
+    }
+
+    pub(crate) fn each(&self) -> impl Iterator<Item = (&'static str, Traffic)> {
+        self.0.iter().map_while(|(name, traffic)| Some((*name.get()?, traffic.get())))
+    }
+
+    pub(crate) fn get(&self) -> Traffic {
+        let mut sum = Traffic::default();
+        self.each().for_each(|(_, traffic)| sum += traffic);
+        sum
+    }
 }
 
 impl Traffic {

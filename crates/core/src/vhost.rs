@@ -53,6 +53,10 @@ impl Vhost {
         Ok(())
     }
 
+    pub(crate) fn is_claimed(&self, name: &str) -> bool {
+        self.claims.lock().contains_key(name)
+    }
+
     pub(crate) fn release(&self, name: &Name, claimant: &Arc<Mailbox>, wakeups: &mut Wakeups) {
         let mut claims = self.claims.lock();
         let Some(claimants) = claims.get_mut(name) else { return };

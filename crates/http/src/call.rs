@@ -8,10 +8,13 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Uri};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use warren_core::{Answer, Arrival, Change, Command, Credentials, Name, Operator, Visit};
+use warren_core::{
+    Answer, Arrival, Change, Command, Credentials, Error, Inspector, Name, Operator, Visit,
+};
 
 use crate::Api;
 use crate::error::{ApiError, Reply, found};
@@ -83,6 +86,14 @@ impl Call {
         in_turn(&self.api.workers, move || job(&call)).await
     }
 
+    /// The same for a job that also waits for the store.
+    pub(crate) async fn work_on<T: Send + 'static>(
+        &self,
+        job: impl AsyncFnOnce(&Self) -> Reply<T> + Send + 'static,
+    ) -> Reply<T> {
+        self.work(|call| Handle::current().block_on(job(call))).await
+    }
+
     /// The same for what takes as long as a body is large, or compiles regular expressions.
     pub(crate) async fn prepare<T: Send + 'static>(
         &self,
@@ -113,6 +124,10 @@ impl Call {
         tracing::info!(user, method = %self.method, path, "changed by the API");
     }
 
+    pub(crate) fn inspect(&self, vhost: &str) -> Reply<Inspector> {
+        Ok(self.operator.inspect(vhost)?)
+    }
+
     pub(crate) fn enter(&self, vhost: &str) -> Reply<Commands> {
         self.operator.enter(vhost).map(Commands).map_err(ApiError::of_change)
     }
@@ -127,10 +142,15 @@ pub(crate) struct Commands(Visit);
 
 impl Commands {
     pub(crate) async fn run(&mut self, command: Command) -> Reply<Answer> {
-        let result = timeout(COMMAND_TIME_MAX, self.0.run(command)).await.map_err(|_| {
-            let seconds = COMMAND_TIME_MAX.as_secs();
-            ApiError::unavailable(format!("not done within {seconds} s; see the broker's alarms"))
-        })?;
-        result.map_err(ApiError::of_change)
+        in_time(self.0.run(command)).await
     }
+}
+
+/// For what may wait for memory or disk.
+pub(crate) async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Reply<T> {
+    let result = timeout(COMMAND_TIME_MAX, work).await.map_err(|_| {
+        let seconds = COMMAND_TIME_MAX.as_secs();
+        ApiError::unavailable(format!("not done within {seconds} s; see the broker's alarms"))
+    })?;
+    result.map_err(ApiError::of_change)
 }

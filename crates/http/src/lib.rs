@@ -1,10 +1,11 @@
-//! RabbitMQ's management API, a health check, and metrics.
+//! RabbitMQ's management API, a health check, metrics, and the web console.
 //!
 //! It holds no rule of access: each call logs in as an [`Operator`](warren_core::Operator), whom
 //! the core lets see and change what its tags and permissions allow.
 
 mod call;
 mod columns;
+mod console;
 mod definitions;
 mod error;
 mod input;
@@ -19,6 +20,7 @@ mod properties_key;
 mod rates;
 mod reply;
 mod routes;
+mod shown;
 mod spec;
 
 use std::sync::{Arc, LazyLock};
@@ -42,6 +44,11 @@ pub static ENCODINGS: [&Encoding; 1] = [&mapping::HTTP];
 const RABBITMQ_VERSION: &str = "4.2.5";
 const PRODUCT: &str = "Warren";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Those that clients connect with.
+const PROTOCOLS: [&str; 4] = ["AMQP", "MQTT", "STOMP", "JSON"];
+/// Followed by a client id, it names an MQTT session and its queue.
+const MQTT_QUEUE_PREFIX: &str = "mqtt-subscription-";
 
 /// How many lists, and how many changes, may keep a thread busy at one time. The others wait.
 const WORKERS_MAX: usize = 2;
@@ -72,6 +79,7 @@ pub fn router(broker: Arc<Broker>, node: Node) -> Router {
     // Made at the first call: the routes and their document take megabytes.
     let rest = Arc::new(LazyLock::new(move || {
         let router = openapi::with_document(routes::all())
+            .merge(console::routes())
             .route("/metrics", get(metrics::totals))
             .route("/metrics/per-object", get(metrics::per_object))
             .fallback(async || ApiError::not_found());

@@ -24,11 +24,19 @@ const LIST_BYTES_MAX: usize = 256 << 20;
 
 /// Something that the core lists.
 pub(crate) trait Row {
+    /// Whether rows come in the order in which to list them.
+    const IS_IN_ORDER: bool = false;
+
     /// What the filter looks at, and what rows are ordered by within their vhost.
     fn name(&self) -> &str;
 
     fn vhost(&self) -> &str {
         ""
+    }
+
+    /// Whether a search finds it by something other than its name.
+    fn mentions(&self, _sought: &Regex) -> bool {
+        false
     }
 }
 
@@ -72,7 +80,9 @@ pub(crate) struct Listing {
     page_size: Option<NonZeroUsize>,
     /// Keeps the items whose name contains this, in any case.
     name: String,
-    /// Takes `name` for a regular expression.
+    /// The same, but also by a connection's user and client name, or a binding's other end and key.
+    search: String,
+    /// Takes those two for regular expressions.
     #[serde(deserialize_with = "lenient::scalar")]
     use_regex: bool,
     /// The field to sort by, with dots into it. By default, the vhost and then the name.
@@ -90,8 +100,12 @@ impl Listing {
         rows: &[R],
         show: impl Fn(&R) -> T,
     ) -> Reply<Listed<T>> {
-        let filter = self.filter()?;
-        let is_kept = |row: &&R| filter.as_ref().is_none_or(|it| it.is_match(row.name()));
+        let (name, search) =
+            (self.filter("name", &self.name)?, self.filter("search", &self.search)?);
+        let is_kept = |row: &&R| {
+            name.as_ref().is_none_or(|it| it.is_match(row.name()))
+                && search.as_ref().is_none_or(|it| it.is_match(row.name()) || row.mentions(it))
+        };
         let mut kept: Vec<&R> = rows.iter().filter(is_kept).collect();
         self.sort(&mut kept, &show);
         let Some(page) = self.page.map(NonZeroUsize::get) else {
@@ -122,24 +136,27 @@ impl Listing {
         Ok(Listed::written(output))
     }
 
-    fn filter(&self) -> Reply<Option<Regex>> {
-        if self.name.is_empty() {
+    fn filter(&self, field: &str, text: &str) -> Reply<Option<Regex>> {
+        if text.is_empty() {
             return Ok(None);
         }
-        if self.name.len() > FILTER_BYTES_MAX {
-            let reason = format!("name: longer than the limit of {FILTER_BYTES_MAX} bytes");
+        if text.len() > FILTER_BYTES_MAX {
+            let reason = format!("{field}: longer than the limit of {FILTER_BYTES_MAX} bytes");
             return Err(ApiError::bad_request(reason));
         }
-        let pattern = if self.use_regex { self.name.clone() } else { regex::escape(&self.name) };
+        let pattern = if self.use_regex { text.into() } else { regex::escape(text) };
         let regex =
             RegexBuilder::new(&pattern).case_insensitive(true).size_limit(REGEX_BYTES_MAX).build();
-        regex.map(Some).map_err(|error| ApiError::bad_request(format!("name: {error}")))
+        regex.map(Some).map_err(|error| ApiError::bad_request(format!("{field}: {error}")))
     }
 
     fn sort<R: Row, T: Serialize>(&self, rows: &mut [&R], show: impl Fn(&R) -> T) {
-        rows.sort_by_key(|row| place(*row));
+        if !R::IS_IN_ORDER {
+            rows.sort_by_key(|row| place(*row));
+        }
         match self.sort.as_str() {
-            "" | "vhost" => {}
+            "" => {}
+            "vhost" if !R::IS_IN_ORDER => {}
             "name" => rows.sort_by_key(|row| row.name()),
             path => rows.sort_by_cached_key(|row| SortKey::of(show(row), path)),
         }

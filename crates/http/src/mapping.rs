@@ -89,7 +89,7 @@ impl BasicProperties {
     pub(crate) fn publish(
         mut self,
         exchange: &str,
-        key: &str,
+        subject: Subject,
         body: Vec<u8>,
         now: UnixMillis,
     ) -> Reply<Publish> {
@@ -108,7 +108,7 @@ impl BasicProperties {
             retain,
             annotations: (!copies.is_empty() || !blind_copies.is_empty())
                 .then(|| Box::new(Annotations { copies, blind_copies, ..Annotations::default() })),
-            ..Message::new(exchange.into(), Subject::dotted(key), properties, body.into(), now)
+            ..Message::new(exchange.into(), subject, properties, body.into(), now)
         };
         let correlation = self.correlation_id.as_deref().map(str::as_bytes);
         let reply_to = self.reply_to.filter(|queue| !queue.is_empty());

@@ -15,7 +15,7 @@ use warren_core::{Operator, QueueFigures, QueueView, Traffic, VhostView};
 
 use crate::call::{Call, in_turn};
 use crate::error::{ApiError, Reply};
-use crate::{Api, VERSION};
+use crate::{Api, PROTOCOLS, VERSION};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -110,7 +110,7 @@ fn write_totals(api: &Api, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
     let alarms = [("memory", node.is_short_of_memory), ("disk", node.is_short_of_disk)];
     let alarms = alarms.map(|(resource, is_on)| (vec![("resource", resource)], is_on.into()));
     series("alarm", Gauge, "1 while publishers are held for want of it.", &alarms)?;
-    let mut connections = BTreeMap::from(["AMQP", "JSON", "MQTT", "STOMP"].map(|it| (it, 0)));
+    let mut connections = BTreeMap::from(PROTOCOLS.map(|it| (it, 0)));
     for connection in system.connections() {
         *connections.entry(connection.arrival.protocol).or_default() += 1;
     }

@@ -91,13 +91,21 @@ impl Ending {
     /// The user and the reason can quote a client. They are given as strings, which the log escapes.
     pub(crate) fn log(&self, arrival: &Arrival, user: Option<&str>) {
         let (protocol, address, user) = (arrival.protocol, arrival.peer, user.map(cut));
-        let reason = without_token(self.to_string());
-        let reason = cut(&reason);
+        let reason = &*self.reason();
         if self.is_ordinary() {
             tracing::debug!(protocol, %address, user, reason, "connection closed");
         } else {
             tracing::info!(protocol, %address, user, reason, "connection closed");
         }
+    }
+
+    /// Short, and without a secret that it may quote.
+    pub(crate) fn reason(&self) -> String {
+        cut(&without_token(self.to_string())).into()
+    }
+
+    pub(crate) fn is_goodbye(&self) -> bool {
+        matches!(self, Self::Requested | Self::Agreed)
     }
 
     fn is_ordinary(&self) -> bool {

@@ -13,3 +13,9 @@ def log_in(ports, opened):
 def vhost(api):
     """An empty vhost in which guest may do anything."""
     return api.vhost()
+
+
+@pytest.fixture
+def device(mqtt, vhost):
+    """Opens MQTT clients in `vhost`."""
+    return lambda user="guest", **options: mqtt(user=f"{vhost}:{user}", **options)

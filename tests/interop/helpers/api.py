@@ -18,6 +18,10 @@ def names(items):
     return [item["name"] for item in items]
 
 
+def payloads(messages):
+    return [message["payload"] for message in messages]
+
+
 def password_hash(password, algorithm="sha256"):
     """As RabbitMQ stores a password."""
     salt = os.urandom(4)
@@ -75,6 +79,33 @@ class Api:
     def take(self, vhost, queue, count=1, ackmode="ack_requeue_false", encoding="auto", **more):
         wish = {"count": count, "ackmode": ackmode, "encoding": encoding, **more}
         return self.post("queues", vhost, queue, "get", json=wish).json()
+
+    def browse(self, vhost, queue, **params):
+        return self.get("queues", vhost, queue, "messages", **params)
+
+    def redrive(self, vhost, queue, **wish):
+        return self.post("queues", vhost, queue, "redrive", json=wish).json()
+
+    def explain(self, vhost, exchange, **question):
+        return self.post("exchanges", vhost, exchange, "explain", json=question).json()
+
+    def queue(self, vhost, name, arguments=None, bind=()):
+        """Declares a durable queue; bind lists (exchange, key) or (exchange, key, arguments)."""
+        self.put("queues", vhost, name, json={"durable": True, "arguments": arguments or {}})
+        for binding in bind:
+            self.bind(vhost, ("q", name), *binding)
+
+    def exchange(self, vhost, name, kind, arguments=None, **flags):
+        spec = {"type": kind, "durable": True, "arguments": arguments or {}, **flags}
+        self.put("exchanges", vhost, name, json=spec)
+
+    def bind(self, vhost, destination, source, key="", arguments=None):
+        routing = {"routing_key": key, "arguments": arguments or {}}
+        self.post("bindings", vhost, "e", source, *destination, json=routing)
+
+    def limit_topics(self, vhost, user, write=".*", read=".*"):
+        rule = {"exchange": "amq.topic", "write": write, "read": read}
+        self.put("topic-permissions", vhost, user, json=rule)
 
     def create(self, *path, json=None):
         """PUTs something that is deleted after the test."""

@@ -11,7 +11,7 @@ use crate::error::Resource;
 use crate::topology::Topology;
 use crate::{
     Action, DEFAULT_EXCHANGE, Error, Matcher, Message, Name, Permission, Scope, Separator,
-    TopicPermission,
+    TOPIC_EXCHANGE, TopicPermission,
 };
 
 const CLIENT_ID: &str = "{client_id}";
@@ -85,6 +85,32 @@ impl Rights {
             true => Ok(()),
             false => Err(write_refused(Resource::exchange(exchange, topology.vhost()), user)),
         }
+    }
+
+    /// The queue of a session stands for topics, so only those who have a right to all of them
+    /// may reach it by its name.
+    pub(crate) fn check_queue(
+        &self,
+        action: Action,
+        name: &str,
+        user: &Name,
+        topology: &Topology,
+    ) -> Result<(), Error> {
+        let is_limited = |action| self.limit_keys(action, TOPIC_EXCHANGE);
+        let lacks_topics = match action {
+            Action::Configure => is_limited(Action::Read) || is_limited(Action::Write),
+            _ => is_limited(action),
+        };
+        let is_of_sessions =
+            || topology.queue(name).is_ok_and(|it| topology.is_of_sessions(&it.spec));
+        let resource = match self.permit(action, name) {
+            false => Resource::queue(name, topology.vhost()),
+            true if lacks_topics && is_of_sessions() => {
+                Resource::topic("#", TOPIC_EXCHANGE, topology.vhost())
+            }
+            true => return Ok(()),
+        };
+        Err(Error::AccessRefused { action, resource, user: user.clone() })
     }
 
     /// For a message whose address is resolved.

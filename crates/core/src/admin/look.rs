@@ -12,11 +12,11 @@ use super::{
 };
 use crate::access::Grant;
 use crate::mailbox::Mailbox;
-use crate::topology::{Passage, Topology};
+use crate::topology::{Exchange, Passage, Topology};
 use crate::vhost::Vhost;
 use crate::{
-    ClientId, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, ExchangeSpec, Name, Parameter,
-    Permission, Policy, QueueFigures, QueueId, Tag, TopicPermission, User,
+    ClientId, DEFAULT_EXCHANGE, Destination, Disconnect, Error, ExchangeKind, ExchangeSpec, Name,
+    Parameter, Permission, Policy, QueueFigures, QueueId, Tag, TopicPermission, User,
 };
 
 impl Operator {
@@ -95,6 +95,7 @@ impl Operator {
                 name: vhost.name.clone(),
                 settings: topology.rulebook.settings.clone(),
                 traffic: vhost.status.traffic.get(),
+                by_protocol: vhost.status.traffic.each().collect(),
                 connections: vhost.status.client_count(),
                 queues: topology.queues().len() as u64,
                 exchanges: topology.exchanges().len() as u64 + 1,
@@ -108,9 +109,7 @@ impl Operator {
     pub fn exchanges(&self, vhost: Option<&str>) -> Result<Vec<ExchangeView>, Error> {
         self.gather(vhost, |topology, all| {
             all.push(default_exchange(topology));
-            all.extend(
-                topology.exchanges().map(|it| view_exchange(topology, &it.spec, &it.passage)),
-            );
+            all.extend(topology.exchanges().map(|it| view_named(topology, it)));
         })
     }
 
@@ -119,7 +118,7 @@ impl Operator {
         let topology = vhost.topology.read();
         match name {
             DEFAULT_EXCHANGE => Ok(default_exchange(&topology)),
-            _ => topology.exchange(name).map(|it| view_exchange(&topology, &it.spec, &it.passage)),
+            _ => topology.exchange(name).map(|it| view_named(&topology, it)),
         }
     }
 
@@ -183,10 +182,17 @@ impl Operator {
         self.view_connection(&*self.broker.mailbox(id)?)
     }
 
+    /// The latest: its own, or with [`Tag::Monitoring`], everybody's.
+    pub fn disconnects(&self) -> Vec<Disconnect> {
+        let mut all = self.broker.disconnects.all();
+        all.retain(|it| self.oversees(&it.user.clone().unwrap_or_default()));
+        all
+    }
+
     fn view_connection(&self, Mailbox { profile, .. }: &Mailbox) -> Option<ConnectionView> {
         let card = profile.card.lock();
-        if self.user() != Some(&card.user) {
-            self.require(Tag::Monitoring).ok()?;
+        if !self.oversees(&card.user) {
+            return None;
         }
         let lanes = card.lanes.iter().map(|(id, mode, gauge)| LaneView {
             id: *id,
@@ -204,6 +210,7 @@ impl Operator {
             user: card.user.clone(),
             introduction: card.introduction.clone(),
             traffic: card.traffic,
+            exchanges: card.exchanges.to_vec(),
             is_blocked: card.is_blocked,
             lanes: lanes.collect(),
         })
@@ -243,14 +250,14 @@ impl Operator {
         Ok(all)
     }
 
-    fn visible(&self, vhost: Option<&str>) -> Result<Vec<Arc<Vhost>>, Error> {
+    pub(super) fn visible(&self, vhost: Option<&str>) -> Result<Vec<Arc<Vhost>>, Error> {
         match vhost {
             Some(name) => Ok(vec![self.visible_vhost(name)?]),
             None => Ok(self.broker.vhosts().into_iter().filter(|it| self.sees(it)).collect()),
         }
     }
 
-    fn visible_vhost(&self, name: &str) -> Result<Arc<Vhost>, Error> {
+    pub(super) fn visible_vhost(&self, name: &str) -> Result<Arc<Vhost>, Error> {
         Some(self.broker.vhost(name)?).filter(|vhost| self.sees(vhost)).ok_or(NOT_IN_VHOST)
     }
 
@@ -264,6 +271,15 @@ fn default_exchange(topology: &Topology) -> ExchangeView {
     ExchangeView { policy: None, ..view_exchange(topology, &spec, &topology.passage) }
 }
 
+fn view_named(topology: &Topology, exchange: &Exchange) -> ExchangeView {
+    ExchangeView {
+        alternate: exchange.alternate.clone(),
+        retained: exchange.shelf.len() as u64,
+        delayed: exchange.annex.as_ref().map_or(0, |annex| annex.delayed_count()),
+        ..view_exchange(topology, &exchange.spec, &exchange.passage)
+    }
+}
+
 fn view_exchange(topology: &Topology, spec: &ExchangeSpec, passage: &Passage) -> ExchangeView {
     ExchangeView {
         vhost: topology.vhost().clone(),
@@ -271,5 +287,8 @@ fn view_exchange(topology: &Topology, spec: &ExchangeSpec, passage: &Passage) ->
         policy: topology.rulebook.policies.of_exchange(&spec.name).map(|it| it.name.clone()),
         published: passage.published.load(Relaxed),
         routed: passage.routed.load(Relaxed),
+        alternate: None,
+        retained: 0,
+        delayed: 0,
     }
 }

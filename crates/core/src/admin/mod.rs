@@ -1,6 +1,7 @@
 //! What an operator may see and change, by the tags of its user.
 
 mod import;
+mod inspect;
 mod look;
 mod views;
 mod visit;
@@ -12,12 +13,16 @@ use std::task::Poll;
 use parking_lot::Mutex;
 
 pub use self::import::ImportError;
+pub use self::inspect::{
+    Branch, Browsed, Crossing, Delayed, DelayedId, Explanation, Hindrance, Inspector, NearMiss,
+    Reception, Redrive, Redriven, SessionView, Stop, Watch,
+};
 pub use self::views::{
     BindingView, ConnectionView, ConsumerView, ExchangeView, LaneView, NodeView, PermissionView,
     QueueView, VhostView,
 };
 pub use self::visit::Visit;
-use crate::access::{Attempt, Principal, Rights};
+use crate::access::{Account, Attempt, Principal, Rights};
 use crate::error::Resource;
 use crate::mailbox::{Letter, Mailbox, Wakeups};
 use crate::vhost::Vhost;
@@ -34,11 +39,12 @@ pub struct Operator {
     broker: Arc<Broker>,
     /// `None` for the broker itself, which may do all.
     principal: Option<Principal>,
+    arrival: Arrival,
 }
 
 impl Operator {
     pub fn system(broker: Arc<Broker>) -> Self {
-        Self { broker, principal: None }
+        Self { broker, principal: None, arrival: Arrival::within_process("") }
     }
 
     pub async fn log_in(
@@ -48,10 +54,10 @@ impl Operator {
         now: UnixMillis,
     ) -> Result<Self, Error> {
         broker.set_time(now);
-        let mailbox = broker.new_mailbox(arrival);
+        let mailbox = broker.new_mailbox(arrival.clone());
         let attempt = Attempt::start(&broker, credentials, &mailbox);
         finished(&mailbox).await;
-        let operator = Self { broker, principal: Some(attempt.outcome()?) };
+        let operator = Self { broker, principal: Some(attempt.outcome()?), arrival };
         operator.require(Tag::Management).map(|()| operator)
     }
 
@@ -90,7 +96,7 @@ impl Operator {
     /// Runs commands in a vhost, with the user's permissions. The broker itself cannot.
     pub fn enter(&self, vhost: &str) -> Result<Visit, Error> {
         let principal = self.principal.clone().ok_or(Error::NotLoggedIn)?;
-        Visit::new(Arc::clone(&self.broker), principal, vhost)
+        Visit::new(Arc::clone(&self.broker), self.arrival.clone(), principal, vhost)
     }
 
     /// On a thread of its own. Without `hashing`, in the broker's form for new passwords.
@@ -121,6 +127,28 @@ impl Operator {
         }
         mailbox.evict(Eviction::Closed(reason.into()), &mut Wakeups::default());
         Ok(())
+    }
+
+    /// Takes up its user's current tags. Fails if that user is gone, or its token has expired.
+    fn refresh(&mut self) -> Result<(), Error> {
+        match &mut self.principal {
+            _ if self.broker.is_shutting_down() => return Err(Error::Evicted),
+            Some(Principal::Stored(account)) => {
+                let current = self.broker.account(&account.user.name);
+                let is_same = |it: &Arc<Account>| Arc::ptr_eq(&it.usage, &account.usage);
+                *account = current.filter(is_same).ok_or(Error::Evicted)?;
+            }
+            Some(Principal::Bearer(bearer)) if bearer.expires <= self.broker.clock().now() => {
+                return Err(Error::TokenRefused);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether it may see the connections and sessions of this user.
+    fn oversees(&self, user: &Name) -> bool {
+        self.user() == Some(user) || self.require(Tag::Monitoring).is_ok()
     }
 
     fn authorise(&self, change: &Change) -> Result<(), Error> {

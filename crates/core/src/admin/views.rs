@@ -30,6 +30,8 @@ pub struct VhostView {
     pub name: Name,
     pub settings: VhostSettings,
     pub traffic: Traffic,
+    /// The same, by the protocols that its clients have used.
+    pub by_protocol: Vec<(&'static str, Traffic)>,
     pub connections: u64,
     pub queues: u64,
     /// With the default exchange.
@@ -53,6 +55,10 @@ pub struct ExchangeView {
     pub published: u64,
     /// The copies of those that went to queues.
     pub routed: u64,
+    /// Its own, or else its policy's.
+    pub alternate: Option<Name>,
+    pub retained: u64,
+    pub delayed: u64,
 }
 
 /// It shares the queue's definition, so that many are cheap.
@@ -86,6 +92,11 @@ impl QueueView {
         self.rules.policies.as_deref()
     }
 
+    /// The exchange, and the key if it gives them one.
+    pub fn dead_letter_address(&self) -> Option<(&Name, Option<&Name>)> {
+        Some((self.rules.dead_letter_exchange.as_ref()?, self.rules.dead_letter_key.as_ref()))
+    }
+
     /// As they are now.
     pub fn consumers(&self) -> Vec<ConsumerView> {
         self.queue.consumers()
@@ -107,6 +118,8 @@ pub struct ConnectionView {
     pub vhost: Name,
     pub introduction: Introduction,
     pub traffic: Traffic,
+    /// Some of those that it has published to, each with how often.
+    pub exchanges: Vec<(Name, u64)>,
     /// Whether its publishes wait for memory or disk.
     pub is_blocked: bool,
     /// Those that it has opened, by their ids.

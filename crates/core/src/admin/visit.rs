@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use crate::access::Principal;
-use crate::{Answer, Broker, Client, Command, Error, Event, LaneId, Peer, Request};
+use crate::{Answer, Arrival, Broker, Client, Command, Error, Event, LaneId, Peer, Request};
 
 /// Dropping it requeues what it has fetched and not settled.
 pub struct Visit {
@@ -24,10 +24,14 @@ struct Errand {
 impl Visit {
     pub(super) fn new(
         broker: Arc<Broker>,
+        arrival: Arrival,
         principal: Principal,
         vhost: &str,
     ) -> Result<Self, Error> {
-        Ok(Self { client: Client::visiting(broker, principal, vhost)?, errand: Errand::default() })
+        Ok(Self {
+            client: Client::visiting(broker, arrival, principal, vhost)?,
+            errand: Errand::default(),
+        })
     }
 
     /// Ends when a connection would get its answer. So a publish waits while memory or disk is

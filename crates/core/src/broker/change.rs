@@ -67,7 +67,11 @@ impl Broker {
                 check_name("a vhost's name", &name)?;
                 self.vhosts.write().entry(name.clone()).or_insert_with(|| {
                     save(vec![Edit::Put(Definition::Vhost(name.clone()))]);
-                    Arc::new(Vhost::new(Resources { vhost: name, ..self.resources.clone() }))
+                    Arc::new(Vhost::new(Resources {
+                        vhost: name,
+                        casebook: Arc::default(),
+                        ..self.resources.clone()
+                    }))
                 });
             }
             Change::RemoveVhost(name) => return self.remove_vhost(name, save),
@@ -166,7 +170,7 @@ impl Broker {
 
     /// After the edit, so that no crash leaves a queue or an exchange without its messages.
     fn clear_away(&self, Ended { queues, sessions, shelves }: Ended) {
-        let mut courier = Courier::new(Arc::clone(self.store()));
+        let mut courier = Courier::new(Arc::clone(self.store()), None);
         for queue in queues {
             queue.close(false, false, &mut courier.fallout).ok();
             if queue.is_in_log() {

@@ -11,6 +11,7 @@ pub(crate) use self::change::apply_policies;
 use crate::access::{Account, Doorkeeper};
 use crate::address::Notary;
 use crate::clock::Clock;
+use crate::disconnects::Disconnects;
 use crate::mailbox::{Mailbox, Wakeups};
 use crate::pressure::Pressure;
 use crate::profile::Profile;
@@ -42,6 +43,9 @@ pub struct Broker {
     notary: Notary,
     started: UnixMillis,
     pub(crate) churn: SharedChurn,
+    pub(crate) disconnects: Disconnects,
+    /// How many there are.
+    pub(crate) taps: AtomicU64,
     /// Of the vhosts that are gone. It changes only under the write lock on the others.
     former_traffic: SharedTraffic,
 }
@@ -65,7 +69,8 @@ impl Broker {
     ) -> Arc<Self> {
         let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
         let (vhost, clock, stirred) = (DEFAULT_VHOST.into(), Arc::default(), Arc::default());
-        let resources = Resources { vhost, store, pressure, clock, stirred };
+        let resources =
+            Resources { vhost, store, pressure, clock, stirred, casebook: Arc::default() };
         resources.clock.set(now);
         let vhost = Vhost::new(resources.clone());
         Arc::new(Self {
@@ -82,6 +87,8 @@ impl Broker {
             notary: Notary::default(),
             started: now,
             churn: SharedChurn::default(),
+            disconnects: Disconnects::default(),
+            taps: AtomicU64::new(0),
             former_traffic: SharedTraffic::default(),
         })
     }
@@ -112,6 +119,12 @@ impl Broker {
 
     pub fn user_names(&self) -> Vec<Name> {
         self.users.read().keys().cloned().collect()
+    }
+
+    /// For a connection that ends before it has a [`Client`](crate::Client).
+    pub fn note_turned_away(&self, arrival: &Arrival, reason: &str, now: UnixMillis) {
+        let profile = Profile::new(ClientId(0), arrival.clone(), now);
+        self.disconnects.note(profile.disconnect(reason, false, now));
     }
 
     /// Evicts every client, and each one that comes later.

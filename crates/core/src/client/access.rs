@@ -214,18 +214,8 @@ impl Guard<'_> {
         self.rights.check_outlet(outlet, &self.state.user(), self.topology)
     }
 
-    /// The queue of a session stands for topics, so only those who have a right to all of them
-    /// may reach it by its name.
     fn named_queue(&self, action: Action, name: &str) -> Result<(), Error> {
-        self.queue(action, name)?;
-        let is_limited = |action| self.rights.limit_keys(action, TOPIC_EXCHANGE);
-        let is_barred =
-            match action {
-                Action::Configure => is_limited(Action::Read) || is_limited(Action::Write),
-                _ => is_limited(action),
-            } && self.topology.queue(name).is_ok_and(|it| self.topology.is_of_sessions(&it.spec));
-        let resource = || Resource::topic("#", TOPIC_EXCHANGE, self.topology.vhost());
-        self.require(!is_barred, action, resource)
+        self.rights.check_queue(action, name, &self.state.user(), self.topology)
     }
 
     fn named_binding(&self, binding: &Binding) -> Result<(), Error> {

@@ -18,8 +18,10 @@ use crate::mailbox::ConsumerKey;
 use crate::queue::Entry;
 use crate::session::Stage;
 use crate::storage::{Flight, Note};
+use crate::undelivered::Case;
 use crate::{
-    Answer, Assurance, Delivery, Error, Event, Handshake, LaneId, Marks, Message, Outcome, Settle,
+    Answer, Assurance, Delivery, Error, Event, Handshake, LaneId, Marks, Message, Mishap, Outcome,
+    Settle,
 };
 
 type Content = (Arc<Message>, Marks);
@@ -95,6 +97,7 @@ impl State {
             let subscription = &mut self.subscriptions[key];
             subscription.settled += u32::from(needs_ack);
             self.settlements.touch(key, subscription);
+            subscription.queue.note_mishaps([Case::of(Mishap::Unreadable, Some(&entry.message))]);
             return self.courier.journal.note_removed(&subscription.queue, &entry.place);
         }
         self.traffic.note_delivered(&entry.message, false);

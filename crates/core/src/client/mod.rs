@@ -157,7 +157,7 @@ impl<Token: 'static> Client<Token> {
         broker.register(&mailbox);
         let state = State {
             id: mailbox.profile.id,
-            courier: Courier::new(Arc::clone(broker.store())),
+            courier: Courier::new(Arc::clone(broker.store()), Some(Arc::clone(&mailbox))),
             broker,
             attempt: None,
             principal: None,
@@ -190,10 +190,11 @@ impl<Token: 'static> Client<Token> {
     /// For an operator, who has logged in already and has no connection.
     pub(crate) fn visiting(
         broker: Arc<Broker>,
+        arrival: Arrival,
         principal: Principal,
         vhost: &str,
     ) -> Result<Self, Error> {
-        let mut client = Self::new(broker, Arrival::within_process(""));
+        let mut client = Self::new(broker, arrival);
         client.state.become_user(principal)?;
         client.state.go_into(client.state.broker.vhost(vhost)?)?;
         Ok(client)
@@ -256,6 +257,16 @@ impl<Token: 'static> Client<Token> {
     pub fn note_traffic(&mut self, read: usize, written: usize) {
         self.state.traffic.read_bytes += read as u64;
         self.state.traffic.written_bytes += written as u64;
+    }
+
+    /// Keeps, for operators, why the connection ends. It `is_expected` after a goodbye.
+    pub fn note_ending(&self, reason: &str, is_expected: bool) {
+        let State { broker, mailbox, .. } = &self.state;
+        broker.disconnects.note(mailbox.profile.disconnect(
+            reason,
+            is_expected,
+            broker.clock().now(),
+        ));
     }
 
     /// Tells the client that all deliveries so far have left the peer's buffer.
@@ -516,7 +527,7 @@ impl State {
         if let Some(vhost) = &self.vhost
             && let Some(traffic) = self.traffic.take()
         {
-            vhost.status.traffic.add(*traffic);
+            vhost.status.traffic.add(self.mailbox.profile.arrival.protocol, *traffic);
             self.mailbox.profile.card.lock().traffic += *traffic;
         }
         self.courier.end_turn();

@@ -9,6 +9,7 @@ use std::task::Waker;
 
 use super::{Asker, Client, Peer};
 use crate::courier::Posted;
+use crate::tap::Tap;
 use crate::topology::{Routing, Target, Topology};
 use crate::{Answer, Command, Message, Publish, Request, Verdict};
 
@@ -17,7 +18,9 @@ const CONVOY_MESSAGES_MAX: usize = 256;
 const CONVOY_BYTES_MAX: usize = 128 << 10;
 
 struct Convoy<'t, Token> {
+    topology: &'t Topology,
     targets: Vec<Target<'t>>,
+    taps: Vec<Arc<Tap>>,
     messages: Vec<Arc<Message>>,
     /// For each message, with whether it is mandatory.
     askers: Vec<(Asker<Token>, bool)>,
@@ -26,16 +29,17 @@ struct Convoy<'t, Token> {
 }
 
 impl<'t, Token> Convoy<'t, Token> {
-    fn new(requests: usize) -> Self {
+    fn new(topology: &'t Topology, requests: usize) -> Self {
         let count = requests.min(CONVOY_MESSAGES_MAX);
         let (messages, askers) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        Self { targets: vec![], messages, askers, posted: vec![], bytes: 0 }
+        Self { topology, targets: vec![], taps: vec![], messages, askers, posted: vec![], bytes: 0 }
     }
 
     #[inline]
-    fn can_take(&self, message: &Message, targets: &[Target<'t>]) -> bool {
+    fn can_take(&self, message: &Message, routing: &Routing<'t>) -> bool {
         self.messages.first().is_some_and(|first| first.persistent == message.persistent)
-            && self.targets == targets
+            && self.targets == routing.targets
+            && self.taps == routing.taps
     }
 }
 
@@ -51,7 +55,9 @@ impl<Token: 'static> Client<Token> {
         topology: &Topology,
         waker: &Waker,
     ) {
-        let (mut routing, mut convoy) = (Routing::default(), Convoy::new(requests.len()));
+        let mailbox = Arc::clone(&self.state.mailbox);
+        let (mut routing, mut convoy) =
+            (Routing::of(&mailbox.profile), Convoy::new(topology, requests.len()));
         while !self.state.courier.is_turn_over()
             && let Some(Request { lane, command, token, quiet }) =
                 requests.pop_front_if(|it| is_pipelined(&it.command) && self.admits(it, waker))
@@ -91,13 +97,17 @@ impl<Token: 'static> Client<Token> {
         let is_plain = publish.transaction.is_none() && publish.number.is_none();
         if routed.is_err() || !is_plain || routing.needs_order() {
             self.post(convoy);
+            if let Err(error) = &routed {
+                self.state.courier.note_failed(topology, &publish.message, error);
+            }
             let post = |()| self.state.post_alone(asker.lane, publish, topology, routing);
             let result = routed.and_then(post);
             return self.conclude::<P>(asker, result, false);
         }
-        if !convoy.can_take(&publish.message, &routing.targets) {
+        if !convoy.can_take(&publish.message, routing) {
             self.post(convoy);
             convoy.targets.clone_from(&routing.targets);
+            convoy.taps.clone_from(&routing.taps);
         }
         convoy.bytes += publish.message.size();
         convoy.messages.push(publish.message);
@@ -110,14 +120,14 @@ impl<Token: 'static> Client<Token> {
     /// Leaves the convoy empty.
     #[inline]
     fn post(&mut self, convoy: &mut Convoy<'_, Token>) {
-        let Convoy { targets, messages, askers, posted, bytes } = convoy;
+        let Convoy { topology, targets, taps, messages, askers, posted, bytes } = convoy;
         if messages.is_empty() {
             return;
         }
         *bytes = 0;
         posted.clear();
         posted.resize(messages.len(), Posted::Nowhere);
-        self.state.courier.post(messages, targets, posted);
+        self.state.courier.post(topology, messages, (targets, taps), posted);
         let after = self.state.courier.journal.promised();
         for ((message, (asker, mandatory)), &posted) in
             messages.drain(..).zip(askers.drain(..)).zip(&*posted)

@@ -158,7 +158,8 @@ impl State {
         if unreleased.len() >= attendance.unreleased_max.into() {
             return Err(Error::TooManyUnreleased(attendance.unreleased_max.into()));
         }
-        if check_room(&group, topology).is_err() {
+        if let Err(error) = check_room(&group, topology) {
+            self.courier.note_failed(topology, &group[0].message, &error);
             return Ok(Posted::Refused);
         }
         unreleased.insert(number);

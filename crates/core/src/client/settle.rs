@@ -11,8 +11,11 @@ use super::State;
 use super::lane::{Lane, Subscription, Unsettled};
 use crate::courier::Journal;
 use crate::mailbox::ConsumerKey;
-use crate::queue::{Fate, Lent, Place, Queue};
-use crate::{Answer, Death, Error, LaneId, Outcome, QueueId, Selection, Settle, UnixMillis};
+use crate::queue::{Fate, Lent, Queue};
+use crate::undelivered::Case;
+use crate::{
+    Answer, Death, Error, LaneId, Mishap, Outcome, QueueId, Selection, Settle, UnixMillis,
+};
 
 /// What queues are still to be told, so that a batch of acks locks each queue once.
 #[derive(Default)]
@@ -35,7 +38,7 @@ impl Settlements {
         let (mut entry, subscription) =
             (self.take(subscriptions, delivery), &mut subscriptions[key]);
         subscription.acknowledged += u32::from(outcome == Outcome::Accept);
-        match decide(&subscription.queue, &mut entry.place, outcome, journal) {
+        match decide(&subscription.queue, &mut entry, outcome, journal) {
             Some(fate) => subscription.returning.push((entry, fate)),
             None => journal.note_removed(&subscription.queue, &entry.place),
         }
@@ -68,7 +71,7 @@ impl Settlements {
 #[inline]
 fn decide(
     queue: &Queue,
-    place: &mut Place,
+    Lent { message, place }: &mut Lent,
     outcome: Outcome,
     journal: &mut Journal,
 ) -> Option<Fate> {
@@ -91,10 +94,14 @@ fn decide(
             Death::DeliveryLimit
         }
     };
-    queue.rules().forwards().then(|| {
-        place.set_aside(UnixMillis(0), Some(death)).inspect(|&note| journal.note(queue, note));
-        Fate::Die(death)
-    })
+    if !queue.rules().forwards() {
+        if !queue.is_stream() {
+            queue.note_mishaps([Case::of(Mishap::Died(death), message.as_deref())]);
+        }
+        return None;
+    }
+    place.set_aside(UnixMillis(0), Some(death)).inspect(|&note| journal.note(queue, note));
+    Some(Fate::Die(death))
 }
 
 impl State {

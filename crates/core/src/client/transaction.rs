@@ -35,8 +35,13 @@ impl State {
     /// Logs the whole transaction at once, so that it is all or nothing.
     pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Result<Answer, Error> {
         let vhost = self.vhost()?;
-        if let Some(transaction) = self.lane(lane).transactions.get(&id) {
-            check_room(&transaction.publishes, &vhost.topology.read())?;
+        if let Some(transaction) = self.lanes.get(&lane).and_then(|it| it.transactions.get(&id)) {
+            let (publishes, topology) = (&transaction.publishes, vhost.topology.read());
+            check_room(publishes, &topology).inspect_err(|error| {
+                publishes
+                    .iter()
+                    .for_each(|it| self.courier.note_failed(&topology, &it.message, error));
+            })?;
         }
         let Transaction { mut publishes, mandatory, settlements, .. } =
             self.take_transaction(lane, id);

@@ -11,7 +11,8 @@ use crate::death::would_loop;
 use crate::queue::{Admission, Lent, Queue};
 use crate::rules::{DELAY_HEADER, Overflow, QueueRules, delay_of};
 use crate::topology::{Origin, Routing, Topology};
-use crate::{Broker, Message, TOPIC_EXCHANGE, Value};
+use crate::undelivered::Case;
+use crate::{Broker, Message, Mishap, Name, TOPIC_EXCHANGE, UnixMillis, Value};
 
 /// How long it is until the next try.
 const PAUSE_MS: u64 = 250;
@@ -68,17 +69,18 @@ impl Courier {
         if routing.targets.is_empty() && rules.keeps_unroutable_dead_letters {
             return false;
         }
+        let mut mishaps = vec![];
+        if routing.targets.is_empty() && routing.shelf.is_none() {
+            let is_dead = origin == Origin::DeadLetter;
+            mishaps.push((
+                queue,
+                if is_dead { Mishap::DeadLetterUnroutable } else { Mishap::NoRoute },
+            ));
+        }
         routing.targets.retain(|target| {
-            let (rules, name) = (target.queue.rules(), &target.queue.spec.name);
-            let never_fits =
-                rules.overflow == Overflow::Refuse && rules.is_exceeded_by(1, body_bytes as u64);
-            let loops =
-                origin == Origin::DeadLetter && !target.queue.is_annex() && would_loop(&message, name);
-            if never_fits || loops {
-                let from = &queue.spec.name;
-                tracing::debug!(?from, to = ?name, never_fits, loops, "dropped a dead or delayed message");
-            }
-            !never_fits && !loops
+            let mishap = obstacle(target.queue, &message, &origin);
+            mishaps.extend(mishap.map(|mishap| (&**target.queue, mishap)));
+            mishap.is_none()
         });
         // A queue that passes on what it refuses loses nothing by being full.
         let is_full = |queue: &Queue| {
@@ -88,6 +90,9 @@ impl Courier {
             || (!routing.targets.is_empty() && !self.journal.has_room_for(message.footprint()))
         {
             return false;
+        }
+        for (queue, mishap) in mishaps {
+            queue.note_mishaps([Case::of(mishap, Some(&message))]);
         }
         self.journal.note_removed(queue, &entry.place);
         let consignment = Consignment::new(Arc::new(message), origin, &routing);
@@ -99,17 +104,30 @@ impl Courier {
 /// The message that goes on, unless the queue sends its dead letters nowhere.
 fn reissue(queue: &Queue, rules: &QueueRules, entry: &Lent) -> Option<(Message, Origin)> {
     let (message, name, now) = (entry.message.as_ref()?, &queue.spec.name, queue.now());
-    let Some(death) = entry.place.death else {
-        let mut released = message.reissue(now);
-        let annotations = released.annotations.get_or_insert_default();
-        annotations.delay_ms = None;
-        if name != TOPIC_EXCHANGE {
-            // As in RabbitMQ's plugin, a negative delay is one that has been served.
-            let served = Value::Integer(-delay_of(message).unwrap_or(0).cast_signed());
-            annotations.headers.set(DELAY_HEADER, served);
-        }
-        return Some((released, Origin::Delay(name.clone())));
-    };
+    let Some(death) = entry.place.death else { return Some(release(message, name, now)) };
     let address = (rules.dead_letter_exchange.as_ref()?, rules.dead_letter_key.as_ref());
     Some((death.letter(message, name, address, now), Origin::DeadLetter))
+}
+
+/// The message that goes on from an exchange when its delay is over.
+pub(crate) fn release(message: &Message, exchange: &Name, now: UnixMillis) -> (Message, Origin) {
+    let mut released = message.reissue(now);
+    let annotations = released.annotations.get_or_insert_default();
+    annotations.delay_ms = None;
+    if exchange != TOPIC_EXCHANGE {
+        // As in RabbitMQ's plugin, a negative delay is one that has been served.
+        let served = Value::Integer(-delay_of(message).unwrap_or(0).cast_signed());
+        annotations.headers.set(DELAY_HEADER, served);
+    }
+    (released, Origin::Delay(exchange.clone()))
+}
+
+/// Why a queue is never to get a message that is on its way there.
+fn obstacle(queue: &Queue, message: &Message, origin: &Origin) -> Option<Mishap> {
+    let rules = queue.rules();
+    if rules.overflow == Overflow::Refuse && rules.is_exceeded_by(1, message.body.len() as u64) {
+        return Some(Mishap::NeverFits);
+    }
+    let may_loop = *origin == Origin::DeadLetter && !queue.is_annex();
+    (may_loop && would_loop(message, &queue.spec.name)).then_some(Mishap::Loop)
 }

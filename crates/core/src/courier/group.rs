@@ -10,8 +10,9 @@ use super::{Courier, Placements, Posted, place};
 use crate::queue::{Admission, Queue};
 use crate::retained::Shelf;
 use crate::storage::Record;
+use crate::tap::{Passing, Tap};
 use crate::topology::{Origin, Routing, Topology};
-use crate::{Marks, Message};
+use crate::{Marks, Message, Mishap, status};
 
 /// A message that has been routed, and can outlive the lock on its topology.
 pub(crate) struct Consignment {
@@ -19,6 +20,7 @@ pub(crate) struct Consignment {
     pub(super) origin: Origin,
     pub(crate) targets: SmallVec<[(Arc<Queue>, Marks); 1]>,
     pub(super) gates: Vec<Arc<Queue>>,
+    taps: Vec<Arc<Tap>>,
     /// Where it is to be retained.
     pub(crate) shelf: Option<Arc<Shelf>>,
     /// Set by [`Courier::post_group`].
@@ -30,8 +32,8 @@ impl Consignment {
         let targets = routing.targets.iter().map(|it| (Arc::clone(it.queue), it.marks.clone()));
         let gates = routing.gates.iter().copied().cloned().collect();
         let posted = if routing.is_repeat { Posted::Taken } else { Posted::Nowhere };
-        let shelf = routing.shelf.cloned();
-        Self { message, origin, targets: targets.collect(), gates, shelf, posted }
+        let (taps, shelf) = (routing.taps.clone(), routing.shelf.cloned());
+        Self { message, origin, targets: targets.collect(), gates, taps, shelf, posted }
     }
 
     pub(crate) fn route_again(&mut self, topology: &Topology) {
@@ -43,7 +45,15 @@ impl Consignment {
 
     pub(super) fn straight_to(queue: &Arc<Queue>, message: Arc<Message>, marks: Marks) -> Self {
         let (origin, targets) = (Origin::Client(None), smallvec![(Arc::clone(queue), marks)]);
-        Self { message, origin, targets, gates: vec![], shelf: None, posted: Posted::Nowhere }
+        Self {
+            message,
+            origin,
+            targets,
+            gates: vec![],
+            taps: vec![],
+            shelf: None,
+            posted: Posted::Nowhere,
+        }
     }
 
     pub(super) fn targets(&self) -> impl Iterator<Item = (&Arc<Queue>, &Marks)> {
@@ -80,6 +90,19 @@ impl Courier {
         self.work += topology.route(&message, &origin, |_| false, &mut routing).unwrap_or(0);
         let mut group = [Consignment::new(message, origin, &routing)];
         self.post_group(topology, &mut group, Admission::Asked);
+    }
+
+    /// Returns a message to a queue that it has been in, together with what the journal has noted.
+    pub(crate) fn post_back(&mut self, topology: &Topology, queue: &Arc<Queue>, message: Message) {
+        // What a session's subscription asked for is in its binding.
+        let mut routing = Routing::default();
+        if topology.is_of_sessions(&queue.spec) {
+            topology.route(&message, &Origin::DeadLetter, |_| false, &mut routing).ok();
+        }
+        let target = routing.targets.iter().find(|target| Arc::ptr_eq(target.queue, queue));
+        let marks = target.map(|target| target.marks.clone()).unwrap_or_default();
+        let consignment = Consignment::straight_to(queue, Arc::new(message), marks);
+        self.post_group(topology, &mut [consignment], Admission::Promised);
     }
 
     /// Logs the messages and all that the journal has noted, together or not at all, and then
@@ -140,6 +163,12 @@ impl Courier {
             if consignment.posted != Posted::Taken {
                 consignment.gates.iter().for_each(|gate| self.forget_key(gate, message));
             }
+            let Consignment { origin, shelf, taps, .. } = &*consignment;
+            let is_published = matches!(origin, Origin::Client(_)) && !status::is_report(message);
+            let (queues, is_retained) =
+                (consignment.targets.iter().map(|it| &it.0), shelf.is_some());
+            let passing = Passing { messages, posted: &posted, queues, is_retained };
+            self.witness((topology, taps), passing, is_published);
         }
         if order.is_some() {
             // The notes of a cache must reach the log in the order in which they were made.
@@ -155,6 +184,7 @@ impl Courier {
             shelf.clear(&consignment.message, self);
         } else {
             (consignment.shelf, consignment.posted) = (None, Posted::Refused);
+            topology.casebook().note(self.case(Mishap::ShelfFull, &consignment.message));
         }
     }
 }

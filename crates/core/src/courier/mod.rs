@@ -5,20 +5,26 @@ mod group;
 mod journal;
 mod replay;
 mod screen;
+mod witness;
 
+use std::future::poll_fn;
 use std::mem;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::forward::release;
 pub(crate) use self::group::Consignment;
 pub(crate) use self::journal::{Journal, Reading};
 pub(crate) use self::replay::{DISK_PAUSE_MS, Progress, Replaying};
+pub(crate) use self::screen::has_seen;
+use crate::mailbox::Mailbox;
 use crate::queue::{Admission, Arrival, Fallout, Place, Queue};
 use crate::storage::{Placement, Record, Sequence, Store};
+use crate::tap::{Passing, Tap};
 use crate::topology::{Effect, Target, Topology};
 use crate::vhost::Vhost;
-use crate::{Broker, Change, Error, Marks, Message, TopologyChange};
+use crate::{Broker, Change, Error, Marks, Message, Mishap, TopologyChange};
 
 /// The work after which a courier lets go of its thread and of the vhost's read lock, counted in
 /// steps of routing and messages put into queues. It keeps a wide fan-out or a costly match from
@@ -32,6 +38,8 @@ pub(crate) struct Courier {
     pub(crate) fallout: Fallout,
     /// How much has been done in this turn.
     pub(crate) work: usize,
+    /// The one that it works for, if any.
+    client: Option<Arc<Mailbox>>,
 }
 
 /// What became of a message. Of several queues' answers, the greatest counts.
@@ -43,8 +51,8 @@ pub(crate) enum Posted {
 }
 
 impl Courier {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        Self { journal: Journal::new(store), fallout: Fallout::default(), work: 0 }
+    pub(crate) fn new(store: Arc<dyn Store>, client: Option<Arc<Mailbox>>) -> Self {
+        Self { journal: Journal::new(store), fallout: Fallout::default(), work: 0, client }
     }
 
     pub(crate) fn start_turn(&mut self) {
@@ -59,6 +67,14 @@ impl Courier {
     pub(crate) fn end_turn(&mut self) {
         self.journal.flush();
         drop(mem::take(&mut self.fallout.wakeups));
+    }
+
+    /// For one that has no turns. Leaves the rest to the timekeeper, and ends when all is stored.
+    pub(crate) async fn settle(&mut self) -> Result<(), Error> {
+        self.journal.flush();
+        drop(mem::take(&mut self.fallout));
+        let latest = self.journal.latest();
+        Ok(poll_fn(|cx| self.journal.poll_safe(latest, cx.waker())).await?)
     }
 
     /// Makes a change, and holds back acknowledgements until it is safe. `follow` sees the changed
@@ -87,8 +103,9 @@ impl Courier {
     #[inline]
     pub(crate) fn post(
         &mut self,
+        topology: &Topology,
         messages: &[Arc<Message>],
-        targets: &[Target<'_>],
+        (targets, taps): (&[Target<'_>], &[Arc<Tap>]),
         posted: &mut [Posted],
     ) {
         let targets = targets.iter().map(|target| (target.queue, &target.marks));
@@ -97,7 +114,13 @@ impl Courier {
         let has_keepers = keepers.clone().next().is_some();
         let first = has_keepers.then(|| self.log(messages, |_| keepers.clone()));
         let first_for = |queue: &Queue| first.filter(|_| keeps(queue));
-        self.enqueue(messages, targets, first_for, Admission::Asked, posted);
+        self.enqueue(messages, targets.clone(), first_for, Admission::Asked, posted);
+        let queues = targets.map(|(queue, _)| queue);
+        self.witness(
+            (topology, taps),
+            Passing { messages, posted, queues, is_retained: false },
+            true,
+        );
     }
 
     /// Logs each message once, for all the queues that `targets_of` has for its place. There must be
@@ -179,6 +202,7 @@ impl Courier {
             }
             if arrival != Arrival::Closed {
                 posted[index] = Posted::Refused;
+                queue.note_mishaps([self.case(Mishap::QueueFull, message)]);
             }
             done = index + 1;
         }

@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use super::{Consignment, Courier, Posted};
-use crate::Message;
 use crate::death::has_died;
 use crate::queue::Queue;
 use crate::topology::{Routing, Topology};
+use crate::{Message, Mishap};
 
 impl Courier {
     /// Takes out the targets that have seen the message, and has the others remember it.
@@ -22,9 +22,16 @@ impl Courier {
             // It goes nowhere if the exchange has been deleted since.
             topology.route(&message, &origin, |gate| has_seen(gate, &message), &mut routing).ok();
             *consignment = Consignment::new(Arc::clone(&message), origin, &routing);
+            topology.casebook().note(self.case(Mishap::Duplicate, &message));
         }
         let count = consignment.targets.len();
-        consignment.targets.retain(|(queue, _)| queue.is_annex() || !has_seen(queue, &message));
+        consignment.targets.retain(|(queue, _)| {
+            let is_repeat = !queue.is_annex() && has_seen(queue, &message);
+            if is_repeat {
+                queue.note_mishaps([self.case(Mishap::Duplicate, &message)]);
+            }
+            !is_repeat
+        });
         if consignment.targets.len() < count {
             consignment.posted = Posted::Taken;
         }
@@ -57,7 +64,7 @@ impl Courier {
     }
 }
 
-fn has_seen(queue: &Queue, message: &Message) -> bool {
+pub(crate) fn has_seen(queue: &Queue, message: &Message) -> bool {
     queue.deduplication().is_some_and(|(rules, memory)| {
         rules.key_of(message).is_some_and(|key| memory.lock().has(key, queue.now()))
     })

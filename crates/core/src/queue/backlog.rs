@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::once;
 use std::mem;
 
+use super::browse::Pager;
 use super::entry::Positions;
 use super::line::{Line, Part, Tail};
 use super::{Context, Entry, Lent, Place};
@@ -135,6 +136,17 @@ impl Backlog {
         let sequences = self.lines().flat_map(|(_, line)| line.stored());
         let sequences = sequences.chain(resting().filter_map(|place| place.stored)).collect();
         (sequences, self.ready.lasting_bytes + resting().map(Place::lasting_bytes).sum::<u64>())
+    }
+
+    pub(super) fn page(&self, pager: &mut Pager) {
+        self.lines().for_each(|(level, line)| line.page(level, pager));
+        let resting = &self.resting;
+        pager.turn(resting.len() as u64, |from| resting.values().skip(from as usize).cloned());
+    }
+
+    /// For one that is ready.
+    pub(super) fn remove(&mut self, seen: Place) -> Option<Place> {
+        self.line(seen.level).remove(seen).inspect(|place| self.ready.subtract(Tally::of(place)))
     }
 
     /// Whether a new one would be as good.

@@ -2,11 +2,11 @@
 //!
 //! They stay the queue's, in the log too, until a courier has put them where they go.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use super::Lent;
+use super::browse::Pager;
 use super::entry::{LOAD_MESSAGES_MAX, missing, refill};
+use super::{Lent, Place};
 use crate::UnixMillis;
 use crate::storage::{Loaded, Sequence};
 
@@ -19,12 +19,18 @@ pub(super) struct Departures {
     due: VecDeque<Lent>,
     due_bytes: usize,
     /// Delayed messages, which are only in the log, with the sizes of their bodies.
-    later: BinaryHeap<Reverse<(UnixMillis, Sequence, u32)>>,
+    later: BTreeMap<(UnixMillis, Sequence), u32>,
     /// Only one courier at a time has some of them, so that they stay in order.
     is_claimed: bool,
     /// Until when they wait, after the first could not go.
     paused_until: Option<UnixMillis>,
     is_loading: bool,
+}
+
+fn delayed_stub((&(time, sequence), &body_bytes): (&(UnixMillis, Sequence), &u32)) -> Lent {
+    let mut stub = Lent::stub(sequence, body_bytes);
+    stub.place.position = time.0;
+    stub
 }
 
 impl Departures {
@@ -55,11 +61,35 @@ impl Departures {
     }
 
     pub(super) fn schedule(&mut self, time: UnixMillis, sequence: Sequence, body_bytes: u32) {
-        self.later.push(Reverse((time, sequence, body_bytes)));
+        self.later.insert((time, sequence), body_bytes);
+    }
+
+    /// Returns how many there are. Those that a courier has at this moment are not among them.
+    pub(super) fn page(&self, pager: &mut Pager) -> u64 {
+        let (due, later) = (&self.due, &self.later);
+        pager.turn(due.len() as u64, |from| due.range(from as usize..).cloned());
+        pager.turn(later.len() as u64, |from| later.iter().skip(from as usize).map(delayed_stub));
+        (due.len() + later.len()) as u64
+    }
+
+    pub(super) fn find(&self, time: UnixMillis, sequence: Sequence) -> Option<Lent> {
+        let is_it = |it: &&Lent| (it.place.position, it.place.stored) == (time.0, Some(sequence));
+        let later = self.later.get_key_value(&(time, sequence)).map(delayed_stub);
+        later.or_else(|| self.due.iter().find(is_it).cloned())
+    }
+
+    /// Returns false if the delayed message has left.
+    pub(super) fn cancel(&mut self, place: &Place) -> bool {
+        let key = place.stored.map(|sequence| (UnixMillis(place.position), sequence));
+        key.is_some_and(|key| self.later.remove(&key).is_some()) || {
+            let index = self.due.iter().position(|it| it.place.stored == place.stored);
+            let entry = index.and_then(|index| self.due.remove(index));
+            entry.inspect(|entry| self.due_bytes -= entry.footprint()).is_some()
+        }
     }
 
     pub(super) fn next_alarm(&self) -> UnixMillis {
-        let later = self.later.peek().filter(|_| !self.is_crowded()).map(|it| it.0.0);
+        let later = self.later.keys().next().filter(|_| !self.is_crowded()).map(|it| it.0);
         later.into_iter().chain(self.paused_until).min().unwrap_or(UnixMillis::NEVER)
     }
 
@@ -67,11 +97,10 @@ impl Departures {
     pub(super) fn pass_time(&mut self, now: UnixMillis, lasts: bool) {
         self.paused_until.take_if(|time| *time <= now);
         while !self.is_crowded()
-            && let Some(&Reverse((time, sequence, body_bytes))) = self.later.peek()
-            && time <= now
+            && let Some(first) = self.later.first_entry().filter(|it| it.key().0 <= now)
         {
-            self.later.pop();
-            let mut stub = Lent::stub(sequence, body_bytes);
+            let (key, body_bytes) = first.remove_entry();
+            let mut stub = delayed_stub((&key, &body_bytes));
             stub.place.lasts = lasts;
             self.push(stub, usize::MAX);
         }

@@ -12,9 +12,12 @@ pub(super) const LOAD_MESSAGES_MAX: usize = 4096;
 /// The expiry of a stub whose queue has had its time to live changed. Only its message can tell.
 pub(super) const UNKNOWN_EXPIRY: UnixMillis = UnixMillis(u64::MAX - 1);
 
+/// The position of an entry in a tail. Those that are counted out start after it.
+pub(super) const IN_TAIL: u64 = 0;
+
 /// A message's place in one queue. It leaves the queue with the delivery, and the client that
 /// holds it either settles it or gives it back.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Entry<M = Arc<Message>> {
     pub(crate) message: M,
     pub(crate) place: Place,
@@ -24,7 +27,7 @@ pub(crate) struct Entry<M = Arc<Message>> {
 pub(crate) type Lent = Entry<Option<Arc<Message>>>;
 
 /// What a queue knows of a message without having it in memory.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Place {
     pub(crate) marks: Marks,
     /// Where the log has the message for this queue.
@@ -38,7 +41,8 @@ pub(crate) struct Place {
     pub(crate) level: u8,
     /// From when on it is expired.
     pub(crate) expiry: UnixMillis,
-    /// Its order within its level. In a stream, its offset.
+    /// Its order within its level, which a tail does not know yet. In a stream it is its offset, and in
+    /// an annex the time when it is due.
     pub(crate) position: u64,
 }
 
@@ -125,7 +129,7 @@ impl Lent {
         self.place.expiry = self.message.as_ref().map_or(UNKNOWN_EXPIRY, |it| rules.expiry_of(it));
     }
 
-    fn missing(&self) -> Option<Sequence> {
+    pub(crate) fn missing(&self) -> Option<Sequence> {
         self.place.stored.filter(|_| self.message.is_none())
     }
 }

@@ -51,7 +51,19 @@ impl Blank for QueueCounts {
     };
 }
 
+impl QueueFigures {
+    /// With those that rest, and those that await an ack.
+    pub fn messages(&self) -> u64 {
+        self.ready + self.resting + self.counts.unsettled
+    }
+}
+
 impl QueueCounts {
+    /// To consumers and by fetches.
+    pub fn handed_out(&self) -> u64 {
+        self.delivered + self.delivered_without_ack + self.fetched + self.fetched_without_ack
+    }
+
     #[inline]
     pub(super) fn note_delivered(&mut self, needs_ack: bool, is_again: bool) {
         *if needs_ack { &mut self.delivered } else { &mut self.delivered_without_ack } += 1;

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::entry::{LOAD_MESSAGES_MAX, Positions, UNKNOWN_EXPIRY, messages_in, missing, refill};
+use super::browse::Pager;
+use super::entry::{
+    IN_TAIL, LOAD_MESSAGES_MAX, Positions, UNKNOWN_EXPIRY, messages_in, missing, refill,
+};
 use super::{Context, Entry, Lent, Place};
 use crate::UnixMillis;
 use crate::rules::QueueRules;
@@ -31,6 +34,14 @@ pub(super) struct Tail {
     pub(super) sequences: NumberSet,
     pub(super) returns: BTreeMap<Sequence, Returns>,
     pub(super) in_doubt_through: Sequence,
+}
+
+impl Tail {
+    /// With whether it may have been delivered before.
+    fn history(&self, sequence: Sequence) -> (Returns, bool) {
+        let returns = self.returns.get(&sequence).copied().unwrap_or_default();
+        (returns, returns.all > 0 || sequence <= self.in_doubt_through)
+    }
 }
 
 /// Which part of a line a load is for.
@@ -76,6 +87,38 @@ impl Line {
         let places =
             self.returned.values().map(|it| &it.place).chain(self.head.iter().map(|it| &it.place));
         places.filter_map(|it| it.stored).chain(self.tail.iter().flat_map(|it| it.sequences.iter()))
+    }
+
+    pub(super) fn page(&self, level: u8, pager: &mut Pager) {
+        let (returned, head) = (&self.returned, &self.head);
+        pager.turn(returned.len() as u64, |from| returned.values().skip(from as usize).cloned());
+        pager.turn(head.len() as u64, |from| head.range(from as usize..).cloned().map(Entry::lend));
+        let Some(tail) = &self.tail else { return };
+        let stub = |sequence| {
+            let (returns, redelivered) = tail.history(sequence);
+            let (stored, position) = (Some(sequence), IN_TAIL);
+            let place = Place { stored, returns, redelivered, level, position, ..Place::default() };
+            Lent { message: None, place }
+        };
+        pager.turn(tail.sequences.len(), |from| tail.sequences.iter_from(from).map(stub));
+    }
+
+    /// Takes out the entry that a page showed at this place, if it is still there.
+    pub(super) fn remove(&mut self, place: Place) -> Option<Place> {
+        if let (IN_TAIL, Some(tail), Some(sequence)) =
+            (place.position, &mut self.tail, place.stored)
+        {
+            let was_there = tail.sequences.remove(sequence);
+            tail.returns.remove(&sequence);
+            self.tail.take_if(|tail| tail.sequences.is_empty());
+            return was_there.then_some(place);
+        }
+        let in_head = self.head.binary_search_by_key(&place.position, |it| it.place.position);
+        let entry = match in_head {
+            Ok(index) => self.head.remove(index).map(Entry::lend),
+            Err(_) => self.returned.remove(&place.position),
+        };
+        entry.inspect(|entry| self.head_bytes -= entry.footprint()).map(|entry| entry.place)
     }
 
     /// Leaves it empty.
@@ -212,14 +255,15 @@ impl Line {
             if !tail.sequences.remove(sequence) {
                 continue;
             }
-            let returns = tail.returns.remove(&sequence).unwrap_or_default();
+            let (returns, redelivered) = tail.history(sequence);
+            tail.returns.remove(&sequence);
             let Ok((message, marks)) = content else {
                 damaged += 1;
                 continue;
             };
             let place = Place {
                 returns,
-                redelivered: returns.all > 0 || sequence <= tail.in_doubt_through,
+                redelivered,
                 position: positions.next(),
                 ..Place::new(cx.queue, cx.rules(), &message, marks, Some(sequence))
             };

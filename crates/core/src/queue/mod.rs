@@ -1,6 +1,7 @@
 //! A queue: a state machine behind its own lock, whose effects run once it is unlocked.
 
 mod backlog;
+mod browse;
 mod consumers;
 mod departures;
 mod entry;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
+use thin_vec::ThinVec;
 
 pub(crate) use self::consumers::{Consumer, Credit, SharedPrefetch, Slot};
 pub(crate) use self::entry::{Entry, Fate, Lent, Place};
@@ -32,7 +34,8 @@ use crate::mailbox::Wakeups;
 use crate::pressure::{Meter, Pressure};
 use crate::rules::{Deduplication, QueueKind, QueueRules, delay_of};
 use crate::storage::{Load, Loaded, Note, Placement, Record, Sequence, Store, Terms};
-use crate::{Marks, Message, Name, QueueSpec, Stamp, UnixMillis};
+use crate::undelivered::{self, Case, Casebook};
+use crate::{Death, Marks, Message, Mishap, Name, QueueSpec, Stamp, UnixMillis};
 
 /// What the queues of a vhost draw on.
 #[derive(Clone)]
@@ -42,6 +45,13 @@ pub(crate) struct Resources {
     pub(crate) pressure: Arc<Pressure>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) stirred: Arc<Stirred>,
+    pub(crate) casebook: Arc<Casebook>,
+}
+
+impl Resources {
+    pub(crate) fn open_casebook(&self) -> undelivered::Opened<'_> {
+        self.casebook.open(&self.vhost, self.clock.now())
+    }
 }
 
 pub(crate) struct Queue {
@@ -85,6 +95,8 @@ struct Context<'a> {
     rules: &'a QueueRules,
     counts: &'a mut Seldom<QueueCounts>,
     wakeups: &'a mut Wakeups,
+    /// Those that have died with nowhere to go.
+    dropped: ThinVec<(Death, Option<Arc<Message>>)>,
 }
 
 /// Messages that a queue needs from the log.
@@ -259,7 +271,8 @@ impl Queue {
         let mut locked = self.locked.lock();
         let Locked { rules, counts, is_stirred, state } = &mut *locked;
         let wakeups = &mut fallout.wakeups;
-        let result = change(state, &mut Context { queue: self, rules, counts, wakeups });
+        let mut cx = Context { queue: self, rules, counts, wakeups, dropped: ThinVec::new() };
+        let (result, dropped) = (change(state, &mut cx), cx.dropped);
         let (head_bytes, needs_care) = match &mut state.kind {
             Kind::Work(work) => {
                 work.shed_what_is_empty();
@@ -279,12 +292,38 @@ impl Queue {
         if let Some(growth) = growth {
             self.resources.pressure.add_to_heads(growth);
         }
+        if !dropped.is_empty() {
+            self.note_mishaps(
+                dropped.iter().map(|(death, it)| Case::of(Mishap::Died(*death), it.as_deref())),
+            );
+        }
         result
+    }
+
+    /// The queue need not be locked.
+    pub(crate) fn note_mishaps<'a>(&'a self, cases: impl IntoIterator<Item = Case<'a>>) {
+        // An annex is no queue to those who look on.
+        let (queue, mut casebook) =
+            ((!self.is_annex()).then_some(&self.spec.name), self.resources.open_casebook());
+        cases.into_iter().for_each(|case| casebook.note(Case { queue, ..case }));
+    }
+
+    /// For messages that are lost together, unseen.
+    fn note_losses(&self, mishap: Mishap, count: usize) {
+        if count > 0 {
+            self.note_mishaps([Case { count: count as u64, ..Case::of(mishap, None) }]);
+        }
     }
 
     fn follow_up(self: &Arc<Self>, mut locked: MutexGuard<'_, Locked>, fallout: &mut Fallout) {
         let Locked { rules, counts, state, .. } = &mut *locked;
-        let mut cx = Context { queue: self, rules, counts, wakeups: &mut fallout.wakeups };
+        let mut cx = Context {
+            queue: self,
+            rules,
+            counts,
+            wakeups: &mut fallout.wakeups,
+            dropped: ThinVec::new(),
+        };
         let (loads, next_alarm) = match &mut state.kind {
             Kind::Work(work) => {
                 if work.claim_departures(rules) {
@@ -324,6 +363,7 @@ impl Queue {
         if let Some(cause) = cause.filter(|_| count > 0) {
             let (queue, cause) = (&self.spec.name, &*cause.0);
             tracing::error!(?queue, count, cause, "damaged messages cannot be delivered");
+            self.note_losses(Mishap::Damaged, count);
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::error::Resource;
 use crate::mailbox::Mailbox;
 use crate::rules::{Overflow, QueueRules, StreamStart};
 use crate::storage::{Kept, Sequence};
-use crate::{Error, Marks, Message, UnixMillis};
+use crate::{Error, Marks, Message, Mishap, UnixMillis};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Refusal {
@@ -131,6 +131,12 @@ impl Queue {
         let Locked { rules, state, .. } = &*self.locked.lock();
         rules.overflow != Overflow::DropHead
             && matches!(&state.kind, Kind::Work(work) if !work.has_room_for(count, body_bytes, rules))
+    }
+
+    /// Whether it could take one more message without giving up another.
+    pub(crate) fn has_room_for(&self, body_bytes: u64) -> bool {
+        let Locked { rules, state, .. } = &*self.locked.lock();
+        !matches!(&state.kind, Kind::Work(work) if !work.has_room_for(1, body_bytes, rules))
     }
 
     /// Has it follow a change of policies at once.
@@ -262,10 +268,11 @@ impl Queue {
 
     /// Returns the backlog, for the caller to drop now that the queue is unlocked.
     pub(crate) fn purge(self: &Arc<Self>, fallout: &mut Fallout) -> Result<Backlog, Refusal> {
-        self.change(fallout, |state, _| match &mut state.kind {
+        let purged = self.change(fallout, |state, _| match &mut state.kind {
             Kind::Work(work) => Ok(work.backlog.empty()),
             Kind::Stream(_) => Err(Refusal::NotForStreams("queue.purge")),
-        })
+        });
+        purged.inspect(|backlog| self.note_losses(Mishap::Purged, backlog.len()))
     }
 
     /// Cancels the consumers and takes nothing more. Returns how many messages it held.
@@ -286,7 +293,9 @@ impl Queue {
                 _ => Ok((messages, state.close(cx))),
             }
         });
-        closed.map(|(messages, _backlog)| messages)
+        closed
+            .map(|(messages, _backlog)| messages)
+            .inspect(|&it| self.note_losses(Mishap::QueueEnded, it))
     }
 
     /// Answers its alarm. Returns true if it has closed, for having gone unused for too long.
@@ -305,7 +314,7 @@ impl Queue {
             }
             None
         });
-        backlog.is_some()
+        backlog.inspect(|it| self.note_losses(Mishap::QueueEnded, it.len())).is_some()
     }
 
     /// For whoever got the queue in a [`Fallout`]. [`Self::release_departures`] must follow.

@@ -9,10 +9,11 @@ use std::mem;
 use roaring::RoaringTreemap;
 use slab::Slab;
 
+use super::browse::Pager;
 use super::entry::messages_in;
-use super::{Consumer, Context, Credit, Entry, Place, Purpose, Slot, Wanted};
+use super::{Consumer, Context, Credit, Entry, Lent, Place, Purpose, Slot, Wanted};
 use crate::rules::{QueueRules, StreamStart};
-use crate::storage::{Chunk, Kept, Loaded, Note, Particulars, Sequence};
+use crate::storage::{Chunk, Kept, Loaded, Note, Particulars, Sequence, from_rank};
 use crate::{Message, UnixMillis};
 
 /// A chunk ends at this many bytes or messages, or at this part of a retention limit.
@@ -89,6 +90,15 @@ impl Stream {
 
     pub(super) fn head_bytes(&self) -> usize {
         self.head_bytes
+    }
+
+    pub(super) fn page(&self, pager: &mut Pager) {
+        let stub = |(sequence, position)| Lent {
+            message: None,
+            place: Place { stored: Some(sequence), position, ..Place::default() },
+        };
+        let from = |rank| from_rank(&self.sequences, rank).zip(self.first_offset + rank..);
+        pager.turn(self.len(), |rank| from(rank).map(stub));
     }
 
     /// Messages must come in the order of their sequence numbers.
@@ -205,9 +215,7 @@ impl Stream {
                 self.caught_up.insert(slot);
                 continue;
             }
-            let mut sequences = self.sequences.iter();
-            sequences
-                .advance_to(self.sequences.select(offset - self.first_offset).unwrap_or(u64::MAX));
+            let sequences = from_rank(&self.sequences, offset - self.first_offset);
             self.last_load += 1;
             (reader.next, reader.load) = (offset, Some(self.last_load));
             loads.push(Wanted {

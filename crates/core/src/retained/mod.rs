@@ -4,6 +4,7 @@
 //! of a vhost count as one queue, so that they can change in one record with what they came with.
 
 mod path;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use self::path::{Hint, Path, hint, path_of};
+pub(crate) use self::tree::Level;
 use crate::clock::{Alarm, Sleeper};
 use crate::courier::Courier;
 use crate::queue::Resources;
@@ -99,6 +101,13 @@ impl Shelf {
         if let Some(item) = state.find(message).cloned() {
             self.remove(&mut state, &item, courier);
         }
+    }
+
+    /// Removes this very message. Returns false if another has replaced it.
+    pub(crate) fn withdraw(&self, message: &Arc<Message>, courier: &mut Courier) -> bool {
+        let mut state = self.state.lock();
+        let item = state.find(message).filter(|it| Arc::ptr_eq(&it.message, message)).cloned();
+        item.inspect(|item| self.remove(&mut state, item, courier)).is_some()
     }
 
     /// An empty message takes the last one's place, and is not kept itself.

@@ -57,8 +57,16 @@ pub(super) fn hint(steps: &[Step<'_>], path: &[u8]) -> Hint {
 }
 
 fn past(parent: &[u8]) -> Hint {
-    match parent.split_last() {
-        Some((_, start)) => Hint::SkipTo(start.iter().copied().chain([PAST_WORD]).collect()),
-        None => Hint::Stop,
-    }
+    if parent.is_empty() { Hint::Stop } else { Hint::SkipTo(past_last_word(parent)) }
+}
+
+/// Sorts after a path that has words, and all that is below it.
+pub(super) fn past_last_word(path: &[u8]) -> Path {
+    path[..path.len() - 1].iter().copied().chain([PAST_WORD]).collect()
+}
+
+/// The first word, and the path of the others.
+pub(super) fn split_word(path: &[u8]) -> Option<(&str, &[u8])> {
+    let end = path.iter().position(|&byte| byte == END_OF_WORD)?;
+    Some((str::from_utf8(&path[..end]).ok()?, &path[end + 1..]))
 }

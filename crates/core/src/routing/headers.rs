@@ -6,7 +6,7 @@ const MODE_ARGUMENT: &str = "x-match";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MatchMode {
-    any: bool,
+    pub(crate) any: bool,
     /// Whether arguments that start with `x-` are conditions too.
     with_x: bool,
 }
@@ -21,19 +21,24 @@ impl MatchMode {
             Some(other) => Err(Error::InvalidMatch(other.into())),
         }
     }
+
+    pub(crate) fn conditions(self, arguments: &Table) -> impl Iterator<Item = &(Name, Value)> {
+        arguments
+            .iter()
+            .filter(|(name, _)| name != MODE_ARGUMENT && name != RETAINED_ARGUMENT)
+            .filter(move |(name, _)| self.with_x || !name.starts_with("x-"))
+    }
 }
 
-/// `headers` are sorted by name. An argument without a value asks only that the header is there.
+/// `headers` are sorted by name. A condition without a value asks only that the header is there.
+pub(crate) fn holds((name, wanted): &(Name, Value), headers: &[&(Name, Value)]) -> bool {
+    let found = headers.binary_search_by_key(&name, |(name, _)| name);
+    found.is_ok_and(|index| *wanted == Value::Void || wanted.means(&headers[index].1))
+}
+
 pub(super) fn matches(arguments: &Table, headers: &[&(Name, Value)]) -> bool {
     let Ok(mode) = MatchMode::of(arguments) else { return false };
-    let mut conditions = arguments
-        .iter()
-        .filter(|(name, _)| name != MODE_ARGUMENT && name != RETAINED_ARGUMENT)
-        .filter(|(name, _)| mode.with_x || !name.starts_with("x-"));
-    let holds = |(name, wanted): &(Name, Value)| {
-        let found = headers.binary_search_by_key(&name, |(name, _)| name);
-        found.is_ok_and(|index| *wanted == Value::Void || wanted.means(&headers[index].1))
-    };
+    let (mut conditions, holds) = (mode.conditions(arguments), |it| holds(it, headers));
     if mode.any { conditions.any(holds) } else { conditions.all(holds) }
 }
 

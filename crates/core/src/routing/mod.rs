@@ -2,6 +2,7 @@
 
 mod hashed;
 mod headers;
+mod sieve;
 mod trie;
 
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 pub(crate) use self::hashed::weight_of;
-pub(crate) use self::headers::MatchMode;
+pub(crate) use self::headers::{MatchMode, holds};
+pub(crate) use self::sieve::Sieve;
 use self::trie::Trie;
 use crate::queue::Queue;
 use crate::rules::{ExchangeRules, HashSource};
@@ -121,13 +123,8 @@ impl Index {
                 1
             }
             Self::Topic(topics) => by_subjects(message, found, |subject, mut found| {
-                let words = subject.words(Separator::Dot);
-                let steps = topics.dotted.find(words, !status::is_hidden(subject), &mut found);
-                // Among slashed subjects there is no empty one, and those that start with `$`
-                // must be asked for by their first level.
-                let Some(first) = subject.text.bytes().next() else { return steps };
-                let words = subject.words(Separator::Slash);
-                steps + topics.slashed.find(words, first != b'$', &mut found)
+                find_in(&topics.dotted, Separator::Dot, subject, &mut found)
+                    + find_in(&topics.slashed, Separator::Slash, subject, &mut found)
             }),
             Self::Headers(routes) => {
                 let present = message.neutral_properties().headers.by_name();
@@ -141,6 +138,24 @@ impl Index {
             }
         }
     }
+}
+
+/// Searches a trie of the patterns that have this separator.
+#[inline(always)]
+fn find_in<'a, V: Default>(
+    trie: &'a Trie<V>,
+    separator: Separator,
+    subject: &Subject,
+    found: &mut impl FnMut(&'a V),
+) -> usize {
+    // Among slashed subjects there is no empty one, and those that start with `$` must be asked for
+    // by their first level.
+    let leading_wildcards = match (separator, subject.text.bytes().next()) {
+        (Separator::Dot, _) => !status::is_hidden(subject),
+        (Separator::Slash, Some(first)) => first != b'$',
+        (Separator::Slash, None) => return 0,
+    };
+    trie.find(subject.words(separator), leading_wildcards, found)
 }
 
 /// Searches for each of the message's subjects.

@@ -106,7 +106,7 @@ impl Session {
         self.end() <= now || self.lasting_queue().is_none_or(|queue| queue.is_ending())
     }
 
-    fn end(&self) -> UnixMillis {
+    pub(crate) fn end(&self) -> UnixMillis {
         self.since_leaving(self.expiry_ms)
     }
 

@@ -39,6 +39,10 @@ impl Sessions {
         self.asleep.get(name).map(|it| Arc::clone(&it.0.owner))
     }
 
+    pub(crate) fn asleep(&self) -> impl Iterator<Item = &Session> {
+        self.asleep.values().map(|it| &it.0)
+    }
+
     pub(crate) fn asleep_count(&self) -> usize {
         self.asleep.len()
     }
@@ -67,6 +71,13 @@ impl<'a> Registrar<'a> {
             return None;
         }
         self.catch_up(session)
+    }
+
+    /// Ends a session. Returns false unless it was asleep.
+    pub(crate) fn discard(&mut self, name: &str) -> bool {
+        let is_asleep = self.sessions.asleep.get(name).is_some();
+        self.take(name, true);
+        is_asleep
     }
 
     /// For a session whose client has left.
@@ -190,7 +201,10 @@ impl<'a> Registrar<'a> {
             topology.rulebook.grants.rights_of(owner).for_client(will.client_id.as_deref());
         match rights.check_publish(&message, &owner.user, &topology) {
             Ok(()) => self.courier.post_own(&topology, Arc::new(message), origin),
-            Err(error) => tracing::info!(reason = ?error.to_string(), "a will was not published"),
+            Err(error) => {
+                tracing::info!(reason = ?error.to_string(), "a will was not published");
+                self.courier.note_failed(&topology, &message, &error);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ pub use self::handshakes::{Flight, Handshakes};
 pub(crate) use self::kept::Particulars;
 pub use self::kept::{Aside, Chunk, Kept, Key, Note, Returns, Terms};
 pub use self::number_set::NumberSet;
+pub(crate) use self::number_set::from_rank;
 pub use self::volatile::Volatile;
 use crate::{Definition, Encoding, Marks, Message, QueueId};
 

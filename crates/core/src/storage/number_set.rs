@@ -89,6 +89,15 @@ impl NumberSet {
         few.iter().copied().chain(many.into_iter().flatten())
     }
 
+    /// Without the lowest `rank`, which it need not go through.
+    pub(crate) fn iter_from(&self, rank: u64) -> impl Iterator<Item = u64> {
+        let (few, many) = match &self.0 {
+            Members::Few(few) => (few.get(rank as usize..).unwrap_or_default(), None),
+            Members::Many(many) => (&[][..], Some(from_rank(many, rank))),
+        };
+        few.iter().copied().chain(many.into_iter().flatten())
+    }
+
     pub fn add_to(&self, union: &mut RoaringTreemap) {
         match &self.0 {
             Members::Few(few) => union.extend(few),
@@ -102,6 +111,12 @@ impl NumberSet {
             many.optimize();
         }
     }
+}
+
+pub(crate) fn from_rank(numbers: &RoaringTreemap, rank: u64) -> impl Iterator<Item = u64> {
+    let mut rest = numbers.iter();
+    rest.advance_to(numbers.select(rank).unwrap_or(u64::MAX));
+    rest
 }
 
 impl Default for NumberSet {

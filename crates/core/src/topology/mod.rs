@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 pub(crate) use self::change::{Applied, Effect, Ended};
-pub(crate) use self::route::{Origin, Passage, Routing, Target};
+pub(crate) use self::route::{Origin, Passage, Routing, Target, Waypoint};
 use self::rulebook::Rulebook;
 use crate::compact::{ByName, Named};
 use crate::error::Resource;
@@ -21,9 +21,10 @@ use crate::queue::{Queue, Resources};
 use crate::retained::Shelf;
 use crate::routing::Index;
 use crate::rules::{ExchangeRules, Policies, QueueKind, QueueRules};
+use crate::tap::Tap;
 use crate::{
-    Binding, Error, ExchangeKind, ExchangeSpec, Name, QueueId, QueueSpec, SessionSpec,
-    TOPIC_EXCHANGE,
+    Binding, DEFAULT_EXCHANGE, Error, ExchangeKind, ExchangeSpec, Name, QueueId, QueueSpec,
+    SessionSpec, TOPIC_EXCHANGE, undelivered,
 };
 
 /// Names that start with this belong to the broker.
@@ -65,9 +66,9 @@ pub(crate) struct Exchange {
     pub(crate) spec: ExchangeSpec,
     pub(crate) rules: ExchangeRules,
     /// Its own, or else its policy's.
-    alternate: Option<Name>,
+    pub(crate) alternate: Option<Name>,
     pub(crate) passage: Passage,
-    annex: Option<Arc<Queue>>,
+    pub(crate) annex: Option<Arc<Queue>>,
     pub(crate) shelf: Arc<Shelf>,
     pub(crate) index: Index,
     pub(crate) binding_count: usize,
@@ -158,6 +159,10 @@ impl Topology {
         &self.resources.pressure
     }
 
+    pub(crate) fn casebook(&self) -> undelivered::Opened<'_> {
+        self.resources.open_casebook()
+    }
+
     pub(crate) fn has_binding(&self, binding: &Binding) -> bool {
         self.bindings.contains_key(binding)
     }
@@ -207,6 +212,24 @@ impl Topology {
     pub(crate) fn exchange(&self, name: &str) -> Result<&Exchange, Error> {
         let not_found = || Error::NotFound(Resource::exchange(name, &self.vhost));
         self.exchanges.get(name).ok_or_else(not_found)
+    }
+
+    /// `None` for the default exchange.
+    pub(crate) fn named_exchange(&self, name: &str) -> Result<Option<&Exchange>, Error> {
+        (name != DEFAULT_EXCHANGE).then(|| self.exchange(name)).transpose()
+    }
+
+    pub(crate) fn passage_of(&self, exchange: &str) -> Result<&Passage, Error> {
+        Ok(self.named_exchange(exchange)?.map_or(&self.passage, |it| &it.passage))
+    }
+
+    pub(crate) fn taps_mut(&mut self, exchange: &str) -> Result<&mut Vec<Arc<Tap>>, Error> {
+        self.passage_of(exchange)?;
+        Ok(&mut self
+            .exchanges
+            .get_mut(exchange)
+            .map_or(&mut self.passage, |it| &mut it.passage)
+            .taps)
     }
 }
 

@@ -7,9 +7,11 @@ use foldhash::HashSet;
 
 use super::{Exchange, Topology};
 use crate::error::Resource;
+use crate::profile::Profile;
 use crate::queue::Queue;
 use crate::retained::Shelf;
 use crate::rules::delay_of;
+use crate::tap::Tap;
 use crate::{
     Action, Binding, BindingOptions, DEFAULT_EXCHANGE, Destination, Error, Marks, Message, Name,
     QueueId, Separator, status,
@@ -43,12 +45,34 @@ impl PartialEq for Target<'_> {
 pub(crate) struct Passage {
     pub(crate) published: AtomicU64,
     pub(crate) routed: AtomicU64,
+    pub(crate) taps: Vec<Arc<Tap>>,
+}
+
+/// A point on a message's way. What follows an exchange happened there.
+pub(crate) enum Waypoint<'a> {
+    Exchange(&'a Exchange),
+    Missing(&'a Name),
+    Reserved,
+    Delayed,
+    Repeat,
+    /// With whether it was followed.
+    Binding(&'a Arc<Binding>, bool),
+    Alternate(&'a Name, &'a Name),
+}
+
+#[inline]
+fn note<'a>(trail: &mut Option<Vec<Waypoint<'a>>>, waypoint: Waypoint<'a>) {
+    if let Some(trail) = trail {
+        trail.push(waypoint);
+    }
 }
 
 /// A run of publishes to one exchange, which touches the shared counts once.
 #[derive(Default)]
 struct Run<'a> {
     passage: Option<&'a Passage>,
+    exchange: &'a str,
+    publisher: Option<&'a Profile>,
     published: u64,
     routed: u64,
 }
@@ -58,6 +82,7 @@ impl Drop for Run<'_> {
         if let Some(passage) = self.passage.filter(|_| self.published > 0) {
             passage.published.fetch_add(self.published, Relaxed);
             passage.routed.fetch_add(self.routed, Relaxed);
+            self.publisher.inspect(|it| it.note_published(self.exchange, self.published));
         }
     }
 }
@@ -75,11 +100,25 @@ pub(crate) struct Routing<'a> {
     pub(crate) shelf: Option<&'a Arc<Shelf>>,
     /// Whether the message's exchange and subject alone have decided all this.
     pub(crate) is_by_address: bool,
+    /// Those that are to be shown it.
+    pub(crate) taps: Vec<Arc<Tap>>,
+    /// Every point on its way, for whoever has asked.
+    pub(crate) trail: Option<Vec<Waypoint<'a>>>,
     onward: Vec<&'a Name>,
     run: Run<'a>,
 }
 
 impl<'a> Routing<'a> {
+    pub(crate) fn of(publisher: &'a Profile) -> Self {
+        let mut routing = Self::default();
+        routing.run.publisher = Some(publisher);
+        routing
+    }
+
+    pub(crate) fn traced() -> Self {
+        Self { trail: Some(vec![]), ..Self::default() }
+    }
+
     /// Counts the message that was last routed for its exchange.
     #[inline]
     pub(crate) fn note_published(&mut self) {
@@ -88,9 +127,17 @@ impl<'a> Routing<'a> {
     }
 
     #[inline]
-    fn start_at(&mut self, passage: &'a Passage) {
+    fn start_at(&mut self, exchange: &'a str, passage: &'a Passage) {
         if !self.run.passage.is_some_and(|last| std::ptr::eq(last, passage)) {
-            self.run = Run { passage: Some(passage), published: 0, routed: 0 };
+            let publisher = self.run.publisher;
+            self.run = Run { passage: Some(passage), exchange, publisher, published: 0, routed: 0 };
+        }
+    }
+
+    #[inline]
+    fn pass(&mut self, passage: &Passage, message: &Message) {
+        for tap in passage.taps.iter().filter(|tap| tap.sieve.passes(&message.subject)) {
+            self.taps.push(Arc::clone(tap));
         }
     }
 
@@ -129,12 +176,14 @@ impl Topology {
     ) -> Result<usize, Error> {
         routing.targets.clear();
         routing.gates.clear();
+        routing.taps.clear();
         (routing.is_repeat, routing.shelf) = (false, None);
         routing.is_by_address = has_only_address(message);
         let start = if let Origin::Delay(exchange) = origin { exchange } else { &message.exchange };
         let mut steps = 1;
         if start == DEFAULT_EXCHANGE {
-            routing.start_at(&self.passage);
+            routing.start_at(DEFAULT_EXCHANGE, &self.passage);
+            routing.pass(&self.passage, message);
             let key = message.subject.written_with(Separator::Dot);
             // A session would take the subject for a topic, to which the publisher may have no right.
             let copied = message.copies().filter_map(|name| self.queues.get(name));
@@ -147,7 +196,7 @@ impl Topology {
             if first.spec.internal && matches!(origin, Origin::Client(_)) {
                 return Err(Error::InternalExchange(Resource::exchange(start, &self.vhost)));
             }
-            routing.start_at(&first.passage);
+            routing.start_at(&first.spec.name, &first.passage);
             steps = first.route(self, message, origin, &has_seen, routing);
             // One that a further exchange has delayed was retained when it was published.
             let is_retained = message.retain && *start == message.exchange;
@@ -157,9 +206,13 @@ impl Topology {
             if !routing.onward.is_empty() {
                 let mut visited = HashSet::from_iter([&first.spec.name]);
                 while let Some(name) = routing.onward.pop() {
-                    // An alternate exchange need not exist.
-                    if let Some(next) = self.exchanges.get(name).filter(|_| visited.insert(name)) {
-                        steps += next.route(self, message, origin, &has_seen, routing);
+                    match self.exchanges.get(name) {
+                        _ if !visited.insert(name) => {}
+                        Some(next) => {
+                            steps += next.route(self, message, origin, &has_seen, routing)
+                        }
+                        // An alternate exchange need not exist.
+                        None => note(&mut routing.trail, Waypoint::Missing(name)),
                     }
                 }
             }
@@ -218,17 +271,22 @@ impl Exchange {
         has_seen: impl Fn(&Queue) -> bool,
         routing: &mut Routing<'a>,
     ) -> usize {
-        let Routing { targets, gates, is_repeat, is_by_address, onward, .. } = routing;
+        routing.pass(&self.passage, message);
+        let Routing { targets, gates, is_repeat, is_by_address, trail, onward, .. } = routing;
+        note(trail, Waypoint::Exchange(self));
         *is_by_address &= !self.rules.delays && self.index.goes_by_subject();
         if status::is_reserved(&self.spec.name, &message.subject) && !status::is_report(message) {
+            note(trail, Waypoint::Reserved);
             return 1;
         }
         if let Some(annex) = &self.annex {
             if self.delays(message) {
+                note(trail, Waypoint::Delayed);
                 targets.push(Target { queue: annex, marks: Marks::default() });
                 return 1;
             }
             if has_seen(annex) {
+                note(trail, Waypoint::Repeat);
                 *is_repeat = true;
                 return 1;
             }
@@ -237,7 +295,9 @@ impl Exchange {
         let is_own = |queue: &Queue| *origin == Origin::Client(Some(queue.spec.id));
         let mut has_matched = false;
         let steps = self.index.find(message, |route| {
-            if !topology.lets_pass(self, &route.binding, &route.options, message) {
+            let is_followed = topology.lets_pass(self, &route.binding, &route.options, message);
+            note(trail, Waypoint::Binding(&route.binding, is_followed));
+            if !is_followed {
                 return;
             }
             has_matched = true;
@@ -251,8 +311,12 @@ impl Exchange {
                 }
             }
         });
-        if !has_matched && !status::is_hidden(&message.subject) {
-            onward.extend(&self.alternate);
+        if !has_matched
+            && !status::is_hidden(&message.subject)
+            && let Some(alternate) = &self.alternate
+        {
+            note(trail, Waypoint::Alternate(&self.spec.name, alternate));
+            onward.push(alternate);
         }
         steps
     }

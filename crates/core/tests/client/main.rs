@@ -12,6 +12,7 @@ mod delays;
 mod exactly_once;
 mod exchanges;
 mod histories;
+mod inspecting;
 mod lifecycle;
 mod logins;
 mod model;

@@ -10,6 +10,7 @@ use warren_core::{
 };
 
 use super::entry::{Entry, File, Place};
+use crate::MQTT_QUEUE_PREFIX;
 use crate::error::{ApiError, Reply};
 use crate::spec::{
     BindingSpec, ExchangeFlags, ParameterSpec, ParameterValue, PermissionSpec, PolicySpec,
@@ -19,8 +20,6 @@ use crate::spec::{
 /// Further ones are only counted.
 const WARNINGS_MAX: usize = 1000;
 
-/// RabbitMQ exports the queues of MQTT sessions, but not the sessions. Here they would only fill.
-const MQTT_QUEUE_PREFIX: &str = "mqtt-subscription-";
 /// RabbitMQ's own types of exchange that Warren lacks. Any other unknown type is a mistake.
 const FOREIGN_EXCHANGES: [&str; 6] = [
     "x-federation-upstream",
@@ -269,6 +268,7 @@ impl<'a> Plan<'a> {
             return Ok(());
         }
         let mut flags: QueueFlags = entry.spec()?;
+        // RabbitMQ exports these, but not their sessions. Here they would only fill.
         if name.starts_with(MQTT_QUEUE_PREFIX) {
             return self.skip(entry, Destination::Queue(name.into()), "it is an MQTT session's");
         }

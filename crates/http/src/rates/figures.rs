@@ -14,9 +14,7 @@ pub(super) const OF_QUEUES: &[(&str, Figure<QueueCounts>)] = &[
     ("deliver_no_ack", |it| it.delivered_without_ack),
     ("get", |it| it.fetched),
     ("get_no_ack", |it| it.fetched_without_ack),
-    ("deliver_get", |it| {
-        it.delivered + it.delivered_without_ack + it.fetched + it.fetched_without_ack
-    }),
+    ("deliver_get", QueueCounts::handed_out),
     ("redeliver", |it| it.redelivered),
     ("ack", |it| it.acknowledged),
 ];

@@ -21,6 +21,8 @@ pub(crate) use self::trend::{MessageStats, Sampling};
 use self::trend::{Trend, Window};
 
 const INTERVAL_MS: u64 = 5000;
+/// A minute.
+const ACTIVE_ROUNDS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct Rates {
@@ -28,6 +30,7 @@ pub(crate) struct Rates {
     queue_counts: RwLock<History<QueueId, QueueCounts>>,
     vhost_depths: RwLock<History<Name, Depth>>,
     vhost_counts: RwLock<History<Name, Traffic>>,
+    protocol_counts: RwLock<History<(Name, &'static str), Traffic>>,
     /// By vhost and name.
     exchange_counts: RwLock<History<(Name, Name), Passage>>,
 }
@@ -68,14 +71,36 @@ impl Rates {
 
     /// Of these vhosts together, whose queues hold `now`.
     pub(crate) fn lengths(&self, vhosts: &[VhostView], now: Depth, sampling: &Sampling) -> Lengths {
-        sum(&self.vhost_depths, vhosts, now, sampling.of_lengths()).into()
+        sum(&self.vhost_depths, vhosts.iter().map(|it| it.name.clone()), now, sampling.of_lengths())
+            .into()
     }
 
     /// Of these vhosts together.
     pub(crate) fn stats(&self, vhosts: &[VhostView], sampling: &Sampling) -> MessageStats {
         let mut now = Traffic::default();
         vhosts.iter().for_each(|vhost| now += vhost.traffic);
-        sum(&self.vhost_counts, vhosts, now, sampling.of_counts()).stats(OF_VHOSTS)
+        let names = vhosts.iter().map(|it| it.name.clone());
+        sum(&self.vhost_counts, names, now, sampling.of_counts()).stats(OF_VHOSTS)
+    }
+
+    /// The part of that which is one protocol's.
+    pub(crate) fn protocol_stats(
+        &self,
+        vhosts: &[VhostView],
+        protocol: &'static str,
+        sampling: &Sampling,
+    ) -> MessageStats {
+        let (parts, mut now) = (vhosts.iter().flat_map(|it| &it.by_protocol), Traffic::default());
+        parts.filter(|(name, _)| *name == protocol).for_each(|(_, traffic)| now += *traffic);
+        let keys = vhosts.iter().map(|it| (it.name.clone(), protocol));
+        sum(&self.protocol_counts, keys, now, sampling.of_counts()).stats(OF_VHOSTS)
+    }
+
+    /// Whether a message has come or gone lately.
+    pub(crate) fn is_active(&self, queue: &QueueView) -> bool {
+        let (now, history) = (queue.figures.counts, self.queue_counts.read());
+        now != QueueCounts::default()
+            && history.past(&queue.spec().id).take(ACTIVE_ROUNDS).any(|then| then != now)
     }
 }
 
@@ -90,17 +115,17 @@ fn trend<K: Clone + Eq + Hash, T: Copy + Default + PartialEq>(
     Trend { now, past, window }
 }
 
-fn sum<T: Copy + Default + PartialEq + AddAssign>(
-    history: &RwLock<History<Name, T>>,
-    vhosts: &[VhostView],
+fn sum<K: Clone + Eq + Hash, T: Copy + Default + PartialEq + AddAssign>(
+    history: &RwLock<History<K, T>>,
+    keys: impl Iterator<Item = K>,
     now: T,
     window: Option<Window>,
 ) -> Trend<T> {
     let history = history.read();
     let times = history.times().take(Window::rounds(window));
     let mut past: Vec<_> = times.map(|time| (time, T::default())).collect();
-    for vhost in vhosts {
-        past.iter_mut().zip(history.past(&vhost.name)).for_each(|((_, sum), part)| *sum += part);
+    for key in keys {
+        past.iter_mut().zip(history.past(&key)).for_each(|((_, sum), part)| *sum += part);
     }
     Trend { now, past, window }
 }

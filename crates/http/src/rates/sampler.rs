@@ -42,8 +42,13 @@ fn sample(
     rates.queue_depths.write().record(now, queues.iter().map(|(_, id, it)| (*id, Depth::of(it))));
     rates.queue_counts.write().record(now, queues.iter().map(|(_, id, it)| (*id, it.counts)));
 
-    let vhosts = operator.vhosts(None)?.into_iter().map(|it| (it.name, it.traffic)).collect();
-    rates.vhost_counts.write().record_all(now, vhosts);
+    let vhosts = operator.vhosts(None)?;
+    let parts = vhosts.iter().flat_map(|vhost| {
+        vhost.by_protocol.iter().map(|&(protocol, part)| ((vhost.name.clone(), protocol), part))
+    });
+    rates.protocol_counts.write().record_all(now, parts.collect());
+    let totals = vhosts.into_iter().map(|it| (it.name, it.traffic));
+    rates.vhost_counts.write().record_all(now, totals.collect());
     let exchanges = operator.exchanges(None)?.iter().filter_map(of_exchange).collect();
     rates.exchange_counts.write().record_all(now, exchanges);
     Ok(())

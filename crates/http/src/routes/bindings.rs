@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{
-    Bind, BindingView, Command, DEFAULT_EXCHANGE, Destination, Name, Pattern, QueueView,
-};
+use warren_core::{Bind, BindingView, Command, DEFAULT_EXCHANGE, Destination, Name, QueueView};
 
 use super::exchanges::{ExchangeName, ExchangePath};
 use crate::call::Call;
@@ -54,13 +53,17 @@ impl Row for BindingView {
     fn vhost(&self) -> &str {
         &self.vhost
     }
+
+    fn mentions(&self, sought: &Regex) -> bool {
+        let (pattern, (_, destination)) =
+            (&self.binding.pattern, DestinationType::of(&self.binding.destination));
+        [destination, pattern.text(), &pattern.as_key()].iter().any(|it| sought.is_match(it))
+    }
 }
 
 /// The core keeps none for the default exchange, but RabbitMQ lists one for every queue.
 fn implied(queue: &QueueView) -> BindingView {
-    let name = &queue.spec().name;
-    let (destination, pattern) = (Destination::Queue(name.clone()), Pattern::dotted(name.clone()));
-    let binding = Arc::new(warren_core::Binding::new(DEFAULT_EXCHANGE, destination, pattern));
+    let binding = Arc::new(warren_core::Binding::implied(&queue.spec().name));
     BindingView { vhost: queue.vhost().clone(), binding }
 }
 

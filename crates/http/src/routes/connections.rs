@@ -1,8 +1,9 @@
 use axum::http::HeaderMap;
+use regex::Regex;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{Arrival, ConnectionView, ErrorKind, Name};
+use warren_core::{Arrival, ConnectionView, ErrorKind, Name, Value};
 
 use crate::call::Call;
 use crate::error::{Reply, found};
@@ -24,7 +25,17 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(show, close))
 }
 
-/// A connection with the name that RabbitMQ would give it.
+/// The name that RabbitMQ would give its connection.
+pub(super) fn name_of(arrival: &Arrival) -> String {
+    format!("{} -> {}", arrival.peer, arrival.local)
+}
+
+/// What its client calls itself, if anything.
+pub(super) fn label(ConnectionView { introduction, .. }: &ConnectionView) -> &str {
+    let name = || introduction.properties.get("connection_name").and_then(Value::as_str);
+    introduction.client_id.as_deref().or_else(name).unwrap_or_default()
+}
+
 pub(super) struct Client {
     pub(super) name: String,
     pub(super) view: ConnectionView,
@@ -32,7 +43,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(view: ConnectionView) -> Self {
-        Self { name: format!("{} -> {}", view.arrival.peer, view.arrival.local), view }
+        Self { name: name_of(&view.arrival), view }
     }
 
     pub(super) fn all(call: &Call, scope: &Scope) -> Reply<Vec<Self>> {
@@ -59,6 +70,10 @@ impl Row for Client {
 
     fn vhost(&self) -> &str {
         &self.view.vhost
+    }
+
+    fn mentions(&self, sought: &Regex) -> bool {
+        sought.is_match(&self.view.user) || sought.is_match(label(&self.view))
     }
 }
 

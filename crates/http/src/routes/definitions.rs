@@ -2,7 +2,6 @@ use axum::extract::Request;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 use utoipa_axum::routes;
 use warren_core::Tag;
@@ -68,10 +67,9 @@ async fn import(call: Call, Segments(scope): Segments<Scope>, request: Request) 
     call.operator.require(Tag::Administrator)?;
     let bytes = read_upload(request, DEFINITIONS_BYTES_MAX).await?;
     let _amending = call.api.amending.lock().await;
-    let import = move |call: &Call| {
-        Handle::current().block_on(definitions::import(&call.operator, scope.vhost(), &bytes))
-    };
-    let warnings = call.work(import).await?;
+    let import =
+        async move |call: &Call| definitions::import(&call.operator, scope.vhost(), &bytes).await;
+    let warnings = call.work_on(import).await?;
     call.log_change();
     Ok(Imported { warnings })
 }

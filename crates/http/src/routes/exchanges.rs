@@ -3,8 +3,9 @@ use std::ops::Deref;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{Command, DEFAULT_EXCHANGE, ExchangeView};
+use warren_core::{Command, DEFAULT_EXCHANGE, Destination, ExchangeView};
 
+use super::permissions::May;
 use crate::call::Call;
 use crate::error::Reply;
 use crate::input::{Json, Query, Scope, Segments};
@@ -50,8 +51,14 @@ struct Exchange {
     flags: ExchangeFlags,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<String>,
+    /// This and the next are how many such messages it keeps.
+    retained: u64,
+    delayed: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<MessageStats>,
+    /// Not in a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may: Option<May>,
 }
 
 impl Exchange {
@@ -61,7 +68,10 @@ impl Exchange {
             vhost: view.vhost.to_string(),
             flags: ExchangeFlags::of(&view.spec),
             policy: view.policy.as_deref().map(String::from),
+            retained: view.retained,
+            delayed: view.delayed,
             message_stats: call.api.rates.exchange_stats(view, sampling),
+            may: None,
         }
     }
 }
@@ -98,7 +108,9 @@ async fn show(
     Query(selection): Query<Selection>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<One<Exchange>> {
-    Ok(selection.of(Exchange::of(&call.operator.exchange(&vhost, &name)?, &call, &sampling)))
+    let view = call.operator.exchange(&vhost, &name)?;
+    let may = Some(May::on(&Destination::Exchange(view.spec.name.clone()), &vhost, &call)?);
+    Ok(selection.of(Exchange { may, ..Exchange::of(&view, &call, &sampling) }))
 }
 
 /// Declares an exchange.

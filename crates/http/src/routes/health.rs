@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoResponses, PartialSchema, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, QueueName};
+use warren_core::{
+    Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, QueueName, Subject,
+};
 
 use crate::Api;
 use crate::call::Call;
@@ -173,7 +175,12 @@ async fn certificate_expiration(
 async fn aliveness(call: Call, Segments(vhost): Segments<String>) -> Reply<Health> {
     let (mut commands, name) = (call.enter(&vhost)?, GeneratedName::with_prefix("aliveness-test-"));
     let (queue, now) = (name.name(), (call.api.node.clock)());
-    let publish = BasicProperties::default().publish(DEFAULT_EXCHANGE, &queue, vec![], now)?;
+    let publish = BasicProperties::default().publish(
+        DEFAULT_EXCHANGE,
+        Subject::dotted(queue.clone()),
+        vec![],
+        now,
+    )?;
     let declare = DeclareQueue::private(QueueName::Inbox(name));
     commands.run(Command::DeclareQueue(Box::new(declare))).await?;
     commands.run(Command::Publish(publish)).await?;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use warren_core::{
-    Answer, Command, Fetched, Outcome, Publish, Selection, Separator, Settle, UnixMillis, Verdict,
+    Answer, Command, Fetched, Outcome, Publish, Selection, Settle, UnixMillis, Verdict,
 };
 
 use super::exchanges::ExchangePath;
@@ -19,25 +19,20 @@ use crate::lenient;
 use crate::mapping::BasicProperties;
 use crate::openapi::Routes;
 use crate::reply::One;
+use crate::shown::{MESSAGES_MAX, PayloadEncoding, Queued, Shown, WishedEncoding, subject};
 
-/// A get ends with the message that reaches either of these.
-const GET_MESSAGES_MAX: usize = 10_000;
+/// A get ends with the message that reaches this.
 const GET_BYTES_MAX: usize = 64 << 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(publish)).routes(routes!(get))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum PayloadEncoding {
-    String,
-    Base64,
-}
-
 #[derive(Deserialize, ToSchema)]
 struct Publication {
-    routing_key: String,
+    routing_key: Option<String>,
+    /// An MQTT topic, in place of the routing key.
+    topic: Option<String>,
     /// Left as text until its length is known, since a tree takes many times as much.
     #[schema(value_type = Option<BasicProperties>)]
     properties: Option<Box<RawValue>>,
@@ -59,7 +54,7 @@ impl Publication {
             PayloadEncoding::String => self.payload.into_bytes(),
             PayloadEncoding::Base64 => from_base64(self.payload)?,
         };
-        properties.publish(exchange, &self.routing_key, body, now)
+        properties.publish(exchange, subject(self.routing_key, self.topic)?, body, now)
     }
 }
 
@@ -122,50 +117,10 @@ enum AckMode {
     RejectRequeueFalse,
 }
 
-#[derive(PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum WishedEncoding {
-    Auto,
-    Base64,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Message {
-    /// Before any cut.
-    payload_bytes: usize,
-    redelivered: bool,
-    exchange: String,
-    routing_key: String,
-    /// How many were left in the queue.
-    message_count: usize,
-    properties: BasicProperties,
-    payload: String,
-    payload_encoding: PayloadEncoding,
-}
-
-impl Message {
-    fn of(Fetched { message, redelivered, stamp, remaining, .. }: &Fetched, wish: &Wish) -> Self {
-        let shown = wish.truncate.and_then(|end| message.body.get(..end)).unwrap_or(&message.body);
-        let (payload, payload_encoding) = match str::from_utf8(shown) {
-            Ok(text) if wish.encoding == WishedEncoding::Auto => {
-                (text.into(), PayloadEncoding::String)
-            }
-            _ => (BASE64_STANDARD.encode(shown), PayloadEncoding::Base64),
-        };
-        let mut properties = BasicProperties::of(message);
-        if let Some((name, value)) = stamp.map(|stamp| stamp.header()) {
-            properties.headers.insert(name.into(), value.into());
-        }
-        Self {
-            payload_bytes: message.body.len(),
-            redelivered: *redelivered,
-            exchange: message.exchange.to_string(),
-            routing_key: message.subject.written_with(Separator::Dot).into(),
-            message_count: *remaining,
-            properties,
-            payload,
-            payload_encoding,
-        }
+impl Wish {
+    fn show(&self, Fetched { message, redelivered, stamp, remaining, .. }: &Fetched) -> Queued {
+        let part = self.truncate.and_then(|end| message.body.get(..end)).unwrap_or(&message.body);
+        Shown::new(message, part, self.encoding).queued(*redelivered, *stamp, *remaining as u64)
     }
 }
 
@@ -175,10 +130,10 @@ async fn get(
     call: Call,
     Segments((vhost, queue)): Segments<(String, String)>,
     Json(wish): Json<Wish>,
-) -> Reply<One<Vec<Message>>> {
+) -> Reply<One<Vec<Queued>>> {
     let (mut commands, mut taken, mut bytes) = (call.enter(&vhost)?, vec![], 0);
     commands.run(Command::FindQueue(queue.as_str().into())).await?;
-    while taken.len() < wish.count.min(GET_MESSAGES_MAX) && bytes < GET_BYTES_MAX {
+    while taken.len() < wish.count.min(MESSAGES_MAX as usize) && bytes < GET_BYTES_MAX {
         let fetch = Command::Fetch { queue: queue.as_str().into(), needs_ack: true };
         let Answer::Fetched(Some(fetched)) = commands.run(fetch).await? else { break };
         bytes += fetched.message.footprint();
@@ -191,8 +146,7 @@ async fn get(
         AckMode::RejectRequeueFalse => Outcome::Reject,
     };
     // First, so that the messages go back if the caller hangs up while this waits for its turn.
-    let show =
-        move |_: &Call| Ok(One::new(taken.iter().map(|it| Message::of(it, &wish)).collect()));
+    let show = move |_: &Call| Ok(One::new(taken.iter().map(|it| wish.show(it)).collect()));
     let messages = call.work(show).await?;
     let settle = Settle { deliveries: Selection::All, outcome, transaction: None };
     commands.run(Command::Settle(settle)).await.map(|_| messages)

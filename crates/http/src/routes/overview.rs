@@ -13,7 +13,7 @@ use crate::openapi::{Routes, also_at, showing};
 use crate::rates::{Depth, Lengths, MessageStats, Sampling};
 use crate::reply::{Done, One};
 use crate::spec::ParameterValue;
-use crate::{PRODUCT, RABBITMQ_VERSION, VERSION};
+use crate::{PRODUCT, PROTOCOLS, RABBITMQ_VERSION, VERSION};
 
 /// The global parameter that holds it.
 const CLUSTER_NAME: &str = "cluster_name";
@@ -23,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(overview))
         .routes(routes!(show_cluster_name, put_cluster_name))
         .routes(routes!(whoami))
+        .routes(routes!(own_vhosts))
         .routes(routes!(nothing))
         .routes(also_at("/deprecated-features", routes!(nothing)))
         .routes(also_at("/deprecated-features/used", routes!(nothing)))
@@ -49,11 +50,22 @@ struct Overview {
     object_totals: ObjectTotals,
     queue_totals: Lengths,
     message_stats: MessageStats,
+    /// The same by protocol. The API's own publishes and gets are those of `HTTP`.
+    protocols: Vec<Protocol>,
+    /// `memory` or `disk`, while publishers are held for want of it.
+    alarms: Vec<&'static str>,
     /// This and the next are only for the tag `monitoring`.
     #[serde(skip_serializing_if = "Option::is_none")]
     churn_rates: Option<ChurnCounts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     listeners: Option<Vec<Listener>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Protocol {
+    name: &'static str,
+    connections: usize,
+    message_stats: MessageStats,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -119,6 +131,13 @@ impl Overview {
             port: listener.address.port(),
         });
         let types = ExchangeKind::ALL.map(|it| ExchangeType { name: it.name(), enabled: true });
+        let protocols = PROTOCOLS.into_iter().chain(["HTTP"]).map(|name| Protocol {
+            name,
+            connections: connections.iter().filter(|it| it.arrival.protocol == name).count(),
+            message_stats: rates.protocol_stats(&vhosts, name, sampling),
+        });
+        let view = operator.node();
+        let alarms = [("memory", view.is_short_of_memory), ("disk", view.is_short_of_disk)];
         let is_monitor = operator.require(Tag::Monitoring).is_ok();
         Ok(Self {
             product_name: PRODUCT,
@@ -142,7 +161,9 @@ impl Overview {
             },
             queue_totals: rates.lengths(&vhosts, depth, sampling),
             message_stats: rates.stats(&vhosts, sampling),
-            churn_rates: is_monitor.then(|| operator.node().churn.into()),
+            protocols: protocols.collect(),
+            alarms: alarms.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect(),
+            churn_rates: is_monitor.then(|| view.churn.into()),
             listeners: is_monitor.then(|| listeners.collect()),
         })
     }
@@ -194,6 +215,14 @@ struct Caller {
 async fn whoami(call: Call) -> Reply<One<Caller>> {
     let name = call.operator.user().map(Name::to_string).unwrap_or_default();
     Ok(One::new(Caller { name, tags: call.operator.tags().iter().map(Name::to_string).collect() }))
+}
+
+/// Lists the vhosts in which the caller has permissions.
+#[utoipa::path(get, path = "/whoami/vhosts")]
+async fn own_vhosts(call: Call) -> Reply<One<Vec<String>>> {
+    let mut names = Vec::from_iter(call.operator.own_vhosts().into_iter().map(String::from));
+    names.sort_unstable();
+    Ok(One::new(names))
 }
 
 /// An empty list: Warren has none of these, and tools ask for them.

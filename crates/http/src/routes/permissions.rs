@@ -1,6 +1,7 @@
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{Change, RuleChange};
+use warren_core::{Action, Change, Destination, RuleChange};
 
 use crate::call::Call;
 use crate::error::{ApiError, Reply, found};
@@ -22,6 +23,23 @@ pub(super) fn routes() -> Routes {
         .routes(also_at("/users/{user}/topic-permissions", routes!(list_topics)))
         .routes(routes!(show_topics, put_topics, delete_topics))
         .routes(also_at(of_exchange, routes!(show_topics, delete_topics)))
+}
+
+/// What the caller may do with a queue or an exchange.
+#[derive(Serialize, ToSchema)]
+pub(super) struct May {
+    configure: bool,
+    write: bool,
+    read: bool,
+}
+
+impl May {
+    pub(super) fn on(on: &Destination, vhost: &str, call: &Call) -> Reply<Self> {
+        let inspector = call.inspect(vhost)?;
+        let [configure, write, read] = [Action::Configure, Action::Write, Action::Read]
+            .map(|action| inspector.may(action, on));
+        Ok(Self { configure, write, read })
+    }
 }
 
 /// Lists permissions.

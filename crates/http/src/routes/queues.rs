@@ -1,9 +1,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{Command, DeclareQueue, Name, QueueName, QueueSpec, QueueView};
+use warren_core::{Command, DeclareQueue, Destination, Name, QueueName, QueueSpec, QueueView};
 
 use super::consumers::Consumer;
+use super::permissions::May;
 use crate::call::Call;
 use crate::error::Reply;
 use crate::input::{Json, Query, Scope, Segments};
@@ -48,9 +49,11 @@ struct Queue {
     lengths: Lengths,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<MessageStats>,
-    /// Not in a list.
+    /// This and the next are not in a list.
     #[serde(skip_serializing_if = "Option::is_none")]
     consumer_details: Option<Vec<Consumer>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may: Option<May>,
 }
 
 impl Queue {
@@ -77,6 +80,7 @@ impl Queue {
             lengths: rates.queue_lengths(view, sampling),
             message_stats: rates.queue_stats(view, sampling),
             consumer_details: None,
+            may: None,
         }
     }
 }
@@ -117,7 +121,8 @@ async fn show(
         let view = call.operator.queue(&vhost, &name)?;
         let consumer_details =
             Some(view.consumers().iter().map(|it| Consumer::of(it, call)).collect());
-        Ok(selection.of(Queue { consumer_details, ..Queue::of(&view, call, &sampling) }))
+        let may = Some(May::on(&Destination::Queue(name.into()), &vhost, call)?);
+        Ok(selection.of(Queue { consumer_details, may, ..Queue::of(&view, call, &sampling) }))
     })
     .await
 }

@@ -13,7 +13,9 @@ use utoipa::ToSchema;
 pub(crate) use self::parameter::{ParameterSpec, ParameterValue, Setting};
 pub(crate) use self::permission::{Grant, PermissionSpec, TopicPermissionSpec};
 pub(crate) use self::policy::PolicySpec;
-pub(crate) use self::topology::{BindingSpec, DestinationType, ExchangeFlags, QueueFlags, Routing};
+pub(crate) use self::topology::{
+    BindingSpec, DestinationType, ExchangeFlags, Link, QueueFlags, Routing,
+};
 pub(crate) use self::user::{UserLimitsSpec, UserSpec};
 pub(crate) use self::vhost::{VhostLimitsSpec, VhostSpec};
 use crate::lenient;

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use warren_core::{
-    Binding, Destination, ExchangeKind, ExchangeSpec, Name, Pattern, QueueId, QueueSpec,
+    Binding, Destination, ExchangeKind, ExchangeSpec, Name, Pattern, QueueId, QueueSpec, Separator,
 };
 
 use crate::error::{ApiError, Reply};
@@ -162,5 +162,22 @@ impl BindingSpec {
 
     pub(crate) fn binding(self) -> Binding {
         self.routing.binding(&self.source, self.destination_type.named(&self.destination))
+    }
+}
+
+/// A binding as part of a message's way.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Link {
+    #[serde(flatten)]
+    binding: BindingSpec,
+    /// The MQTT filter, if it was made with one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
+}
+
+impl Link {
+    pub(crate) fn of(binding: &Binding) -> Self {
+        let filter = Some(&binding.pattern).filter(|it| it.separator() == Separator::Slash);
+        Self { binding: BindingSpec::of(None, binding), topic: filter.map(|it| it.text().into()) }
     }
 }

@@ -306,6 +306,10 @@ impl<S: Session, L: Link> Connection<S, L> {
         // First, so that a client which is told goodbye finds its queues and names released.
         if let Some(client) = self.client.take() {
             ending.log(client.arrival(), client.user().map(|user| &**user));
+            // One that went without a word was only a probe of the port.
+            if self.has_heard || ending != Ending::Disconnected {
+                client.note_ending(&ending.reason(), ending.is_goodbye());
+            }
         }
         let (link, out) = (&mut self.link, &mut self.adapter.out);
         let last_write = poll_fn(|cx| link.poll_write(cx, &mut out.wire, &mut out.text_frames));

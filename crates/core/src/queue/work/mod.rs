@@ -14,7 +14,7 @@ use super::backlog::Backlog;
 use super::consumers::Consumers;
 use super::departures::Departures;
 use super::entry::Positions;
-use super::{Admission, Arrival, Consumer, Context, Credit, Entry, Fate, Fetch, Lent, Slot};
+use super::{Admission, Arrival, Consumer, Context, Credit, Entry, Fate, Fetch, Lent, Place, Slot};
 use crate::compact::Seldom;
 use crate::mailbox::Mailbox;
 use crate::rules::{Overflow, QueueKind, QueueRules, delay_of};
@@ -30,7 +30,7 @@ pub(super) struct Work {
     positions: Positions,
     /// Those who were told [`Fetch::Loading`].
     fetchers: ThinVec<Arc<Mailbox>>,
-    departures: Option<Box<Departures>>,
+    pub(super) departures: Option<Box<Departures>>,
     last_used: UnixMillis,
     /// If so, an entry that comes back may have an expiry that no longer holds.
     has_ttl_changed: bool,
@@ -230,6 +230,12 @@ impl Work {
             .fold(self.backlog.end_of_first_rest().min(self.end_of_lease(rules)), UnixMillis::min)
     }
 
+    pub(super) fn cancel_delayed(&mut self, place: &Place) -> bool {
+        let was_there = self.departures().cancel(place);
+        self.departures.take_if(|departures| departures.is_idle());
+        was_there
+    }
+
     /// Returns whether the caller must see to it that a courier comes.
     pub(super) fn claim_departures(&mut self, rules: &QueueRules) -> bool {
         self.departures.as_mut().is_some_and(|it| it.claim(rules.forwards()))
@@ -268,7 +274,7 @@ impl Work {
 
     /// Takes out what has expired, and what is past the limits.
     #[inline]
-    fn weed(&mut self, cx: &Context<'_>) {
+    fn weed(&mut self, cx: &mut Context<'_>) {
         let rules = cx.rules();
         loop {
             if self.backlog.needs_care()
@@ -293,11 +299,14 @@ impl Work {
         rules.overflow == Overflow::DropHead && !self.has_room_for(0, 0, rules)
     }
 
-    fn bury(&mut self, mut entry: Lent, death: Death, cx: &Context<'_>) {
+    fn bury(&mut self, mut entry: Lent, death: Death, cx: &mut Context<'_>) {
         entry.place.death = Some(death);
         // After a restart, nothing else would tell it from the messages that are to stay.
         if death == Death::Overflowed && cx.rules().forwards() {
             entry.place.set_aside(UnixMillis(0), Some(death)).inspect(|&note| cx.note(note));
+        }
+        if !cx.rules().forwards() {
+            cx.dropped.push((death, entry.message.clone()));
         }
         if cx.rules().forwards() || entry.place.stored.is_some() {
             self.departures().push(entry, cx.allowance(true));

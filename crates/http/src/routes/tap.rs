@@ -1,0 +1,177 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until, timeout};
+use utoipa::openapi::{self, Content};
+use utoipa::{IntoResponses, PartialSchema, ToSchema};
+use utoipa_axum::routes;
+use warren_core::{Error, Fortune, Name, Operator, Sample, Sighting, Watch};
+
+use super::exchanges::ExchangePath;
+use crate::call::Call;
+use crate::error::Reply;
+use crate::input::{Query, Segments};
+use crate::openapi::{Routes, showing};
+use crate::reply::Responses;
+use crate::shown::{Filter, Format, Sender, Shown};
+
+const JSON_LINES: &str = "application/x-ndjson";
+/// Between two samples, so that even a fast viewer takes a bounded share of the processor.
+const PAUSE: Duration = Duration::from_millis(100);
+/// How soon a quiet tap learns that it must end.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
+/// A line now and then keeps a proxy from hanging up, and finds out that a viewer has gone.
+const SILENCE_MAX: Duration = Duration::from_secs(5);
+
+pub(super) fn routes() -> Routes {
+    showing::<Event>().routes(routes!(tap))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "event", rename_all = "lowercase")]
+enum Event {
+    /// The first line. All that is published from now on is seen or counted.
+    Open,
+    Message(Box<Sighted>),
+    /// So many have passed unseen.
+    Skipped {
+        count: u64,
+    },
+    Alive,
+    /// The last line.
+    End {
+        reason: String,
+    },
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sighted {
+    #[serde(flatten)]
+    message: Shown,
+    /// `routed`, `unroutable`, `refused`, `delayed`, `retained` or `duplicate`.
+    outcome: &'static str,
+    /// Up to 16 of those that it was routed to.
+    queues: Vec<String>,
+    queue_count: usize,
+    sender: Option<Sender>,
+}
+
+impl Event {
+    fn of(
+        Sighting { message, fortune, journey }: &Sighting,
+        format: Format,
+        operator: &Operator,
+    ) -> Self {
+        let outcome = match fortune {
+            Fortune::Routed => "routed",
+            Fortune::Unroutable => "unroutable",
+            Fortune::Refused => "refused",
+            Fortune::Delayed => "delayed",
+            Fortune::Retained => "retained",
+            Fortune::Duplicate => "duplicate",
+        };
+        Self::Message(Box::new(Sighted {
+            message: format.show(message),
+            outcome,
+            queues: journey.queues.iter().map(Name::to_string).collect(),
+            queue_count: journey.queue_count,
+            sender: Sender::of(journey.sender.as_ref(), operator),
+        }))
+    }
+}
+
+fn lines(events: impl IntoIterator<Item = Event>) -> Vec<u8> {
+    let mut output = vec![];
+    for event in events {
+        serde_json::to_writer(&mut output, &event).expect("events are plain data");
+        output.push(b'\n');
+    }
+    output
+}
+
+/// It is asked for more only when the connection has taken the last, which is what makes it sample.
+struct Feed {
+    call: Call,
+    watch: Watch,
+    format: Format,
+    last_sent: Instant,
+}
+
+impl Feed {
+    async fn next(&mut self) -> Result<Vec<u8>, Error> {
+        sleep_until(self.last_sent + PAUSE).await;
+        let output = loop {
+            let sample =
+                timeout(REVIEW_INTERVAL, self.watch.next((self.call.api.node.clock)())).await;
+            match sample {
+                Ok(sample) => break self.write(sample?).await,
+                Err(_) => self.watch.review((self.call.api.node.clock)())?,
+            }
+            if self.last_sent.elapsed() >= SILENCE_MAX {
+                break lines([Event::Alive]);
+            }
+        };
+        self.last_sent = Instant::now();
+        Ok(output)
+    }
+
+    async fn write(&self, Sample { sightings, skipped }: Sample) -> Vec<u8> {
+        let (operator, format) = (self.call.operator.clone(), self.format);
+        let write = move || {
+            let seen = sightings.iter().map(|it| Event::of(it, format, &operator));
+            lines(seen.chain((skipped > 0).then_some(Event::Skipped { count: skipped })))
+        };
+        spawn_blocking(write).await.unwrap_or_default()
+    }
+}
+
+impl IntoResponse for Feed {
+    fn into_response(self) -> Response {
+        let rest = stream::unfold(Some(self), async |feed| {
+            let mut feed = feed?;
+            Some(match feed.next().await {
+                Ok(output) => (output, Some(feed)),
+                Err(error) => (lines([Event::End { reason: describe(&error) }]), None),
+            })
+        });
+        let all = stream::iter([lines([Event::Open])]).chain(rest).map(Ok::<_, Infallible>);
+        // The last asks nginx to pass each line on at once.
+        let headers = [(CONTENT_TYPE, JSON_LINES), (CACHE_CONTROL, "no-store")];
+        (headers, [("x-accel-buffering", "no")], Body::from_stream(all)).into_response()
+    }
+}
+
+fn describe(error: &Error) -> String {
+    match error {
+        Error::TokenRefused => "the token has expired".into(),
+        Error::NotFound(exchange) => format!("{exchange} was deleted"),
+        _ => error.to_string(),
+    }
+}
+
+impl IntoResponses for Feed {
+    fn responses() -> Responses {
+        let response =
+            openapi::Response::builder().description("An event on each line, without end.");
+        [("200".into(), response.content(JSON_LINES, Content::new(Some(Event::schema()))).into())]
+            .into()
+    }
+}
+
+/// Shows the messages that pass an exchange, or a sample of them, and what becomes of each.
+#[utoipa::path(get, path = "/exchanges/{vhost}/{exchange}/tap", params(Filter, Format))]
+async fn tap(
+    call: Call,
+    Segments((vhost, exchange)): ExchangePath,
+    Query(filter): Query<Filter>,
+    Query(format): Query<Format>,
+) -> Reply<Feed> {
+    let watch = call.inspect(&vhost)?.watch(&exchange, filter.pattern()?)?;
+    Ok(Feed { call, watch, format, last_sent: Instant::now() })
+}

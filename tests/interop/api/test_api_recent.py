@@ -1,0 +1,120 @@
+"""What has lately reached nobody, and who has lately left."""
+
+import pytest
+
+from helpers.amqp import dead_letter_to
+from helpers.api import pick
+from helpers.common import eventually
+
+pytestmark = pytest.mark.warren_only
+
+
+def causes(api, vhost, **params):
+    return sorted(
+        tuple(pick(it, "kind", "cause", "queue", "count"))
+        for it in api.get("undelivered", vhost, **params)
+    )
+
+
+def test_unroutable_messages_to_one_address_share_an_entry(api, vhost, device):
+    client = device(client_id="pump")
+    for topic in ("a/v1.2", "a/v1.2", "b"):
+        client.publish(topic, "é" * 1000)
+    client.publish("kept", b"x", retain=True)
+    assert causes(api, vhost) == [("unroutable", "no_route", None, n) for n in (1, 2)]
+    [entry] = api.get("undelivered", vhost, name="a/v1")
+    assert pick(entry, "exchange", "routing_key", "topic") == ["amq.topic", "a.v1.2", "a/v1.2"]
+    assert pick(entry["message"], "payload", "payload_bytes") == ["é" * 512, 2000]
+    assert pick(entry["sender"], "protocol", "client_id") == ["MQTT", "pump"]
+    assert api.get("undelivered", vhost, kind="dropped") == []
+
+
+DROPS = {
+    "rejected": {},
+    "delivery_limit": {"x-delivery-limit": 0},
+    "expired": {"x-message-ttl": 0},
+    "maxlen": {"x-max-length": 0},
+    "dead_letter_unroutable": {"x-max-length": 0, "x-dead-letter-exchange": "gone"},
+    "dead_letter_loop": {"x-max-length": 0, **dead_letter_to("q")},
+    "purged": {},
+    "queue_deleted": {},
+}
+
+
+@pytest.mark.parametrize("cause", DROPS)
+def test_a_dropped_message_is_listed_with_its_cause(api, vhost, cause):
+    api.queue(vhost, "q", DROPS[cause])
+    for _ in range(2):
+        api.publish(vhost, "amq.default", "q", "lost")
+    if cause == "purged":
+        api.delete("queues", vhost, "q", "contents")
+    elif cause == "queue_deleted":
+        api.delete("queues", vhost, "q")
+    elif cause in ("rejected", "delivery_limit"):
+        api.take(vhost, "q", 2, f"reject_requeue_{str(cause != 'rejected').lower()}")
+    eventually(lambda: causes(api, vhost), [("dropped", cause, "q", 2)])
+    [entry] = api.get("undelivered", vhost)
+    example = entry["message"] and entry["message"]["payload"]
+    assert example == (None if cause in ("purged", "queue_deleted") else "lost")
+
+
+def test_a_duplicate_is_listed_and_a_dead_letter_that_arrives_is_not(api, vhost):
+    api.queue(vhost, "dead")
+    api.queue(vhost, "q", {"x-message-deduplication": True, **dead_letter_to("dead")})
+    for _ in range(2):
+        api.publish(vhost, "amq.default", "q", headers={"x-deduplication-header": "one"})
+    api.take(vhost, "q", 1, "reject_requeue_false")
+    assert causes(api, vhost) == [("dropped", "duplicate", "q", 1)]
+
+
+def test_a_refused_message_is_listed_with_the_refusal(api, vhost, device, connect):
+    api.queue(vhost, "q", {"x-max-length": 0, "x-overflow": "reject-publish"}, [("amq.topic", "a")])
+    assert device().publish("a") == 0x83
+    assert device(api.user(vhost, write="^$"), password="secret").publish("b") == 0x87
+    with connect(vhost).channel_error(404) as channel:
+        channel.basic_publish("gone", "c", b"")
+    entries = {it["routing_key"]: it for it in api.get("undelivered", vhost, kind="refused")}
+    assert pick(entries["a"], "cause", "queue") == ["queue_full", "q"]
+    assert "write access to exchange 'amq.topic'" in entries["b"]["reason"]
+    assert "no exchange 'gone'" in entries["c"]["reason"]
+    assert entries["c"]["sender"]["protocol"] == "AMQP"
+
+
+def test_a_user_sees_only_what_it_could_have_consumed(api, vhost, log_in):
+    for queue in ("mine", "theirs"):
+        api.queue(vhost, queue, {"x-max-length": 0})
+        api.publish(vhost, "amq.default", queue)
+    for exchange, key in [("amq.topic", "public"), ("amq.topic", "secret"), ("amq.direct", "k")]:
+        api.publish(vhost, exchange, key)
+    user = api.user(vhost, "management", read="^(mine|amq.topic)$")
+    api.limit_topics(vhost, user, read="^public$")
+    seen = log_in(user).get("undelivered")
+    assert sorted(pick(it, "routing_key", "sender") for it in seen) == [
+        ["mine", None],
+        ["public", None],
+    ]
+    assert log_in(api.user(tags="monitoring")).get("undelivered") == []
+
+
+def test_disconnects_are_listed_with_their_reasons(api, vhost, device, mqtt, log_in, name):
+    device(client_id="polite").close()
+    device(client_id="cut").drop()
+    first = device(client_id="twice")
+    device(client_id="twice")
+    first.ended()
+    mqtt(client_id=name, password="wrong", refused=True)
+
+    def reasons():
+        listed = api.get("disconnects", vhost)
+        return sorted(pick(it, "client_id", "user", "expected", "reason") for it in listed)
+
+    expected = [
+        ["cut", "guest", False, "the client went away"],
+        ["polite", "guest", True, "the client asked to close"],
+        ["twice", "guest", False, "another connection took over this client's id"],
+    ]
+    eventually(reasons, expected)
+    refused = [None, "login refused for user 'guest'"]
+    eventually(lambda: refused in [pick(it, "vhost", "reason") for it in api.get("disconnects")])
+    assert [it["protocol"] for it in api.get("disconnects", vhost, name="polite")] == ["MQTT"]
+    assert log_in(api.user(vhost, "management")).get("disconnects") == []
