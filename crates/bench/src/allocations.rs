@@ -13,7 +13,9 @@ use warren_transport::Session;
 use warren_transport::testing::{Harness, broker};
 
 use crate::Options;
-use crate::dialect::{Dialect, Heard, Part, Role};
+use crate::cast::{Cast, Role};
+use crate::client::dialect::{self, Dialect};
+use crate::client::{Heard, Part};
 use crate::stamp::blank_body;
 
 const MESSAGES: u32 = 400;
@@ -27,9 +29,9 @@ struct Peer<S: Session> {
 }
 
 impl<S: Session> Peer<S> {
-    fn new(broker: &Arc<Broker>, part: &Part<'_>) -> Self {
+    fn new(broker: &Arc<Broker>, part: &Part) -> Self {
         let mut output = BytesMut::new();
-        let (harness, dialect) = (Harness::new(broker), part.start(&mut output).unwrap());
+        let (harness, dialect) = (Harness::new(broker), dialect::start(part, &mut output).unwrap());
         let mut peer = Self { harness, dialect, output, messages: 0, allocations: 0 };
         peer.exchange();
         Self { allocations: 0, ..peer }
@@ -61,13 +63,14 @@ fn allocations<P: Session, C: Session>(flags: &str) -> f64 {
     let matches = Options::augment_args(Command::new("bench")).get_matches_from(words);
     let (options, broker) = (&Options::from_arg_matches(&matches).unwrap(), broker());
     let [to, from] = options.addresses().unwrap();
-    let part = |address, role, number| Part { options, address, run: "r", role, number };
-    let consumer = |number| Peer::<C>::new(&broker, &part(&from, Role::Consumer, number));
+    let cast = Cast { run: "r".into(), to, from };
+    let consumer = |number| Peer::<C>::new(&broker, &cast.part(options, Role::Consumer, number));
     let mut consumers = Vec::from_iter((0..options.consumers).map(consumer));
-    let mut publisher = Peer::<P>::new(&broker, &part(&to, Role::Publisher, 0));
-    let body = blank_body(options.size());
-    (0..MESSAGES)
-        .for_each(|sequence| publisher.dialect.publish(sequence, &body, &mut publisher.output));
+    let mut publisher = Peer::<P>::new(&broker, &cast.part(options, Role::Publisher, 0));
+    let (keys, body) = (cast.keys(options, 0), blank_body(options.size()));
+    for sequence in 0..MESSAGES {
+        publisher.dialect.publish(sequence, keys.of(sequence), &body, &mut publisher.output);
+    }
     publisher.exchange();
     for consumer in &mut consumers {
         consumer.exchange();

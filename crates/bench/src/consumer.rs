@@ -2,9 +2,8 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Result;
-use crate::client::Client;
+use crate::client::{Client, Heard};
 use crate::course::Course;
-use crate::dialect::Heard;
 use crate::stamp::Stamp;
 use crate::tally::Tally;
 

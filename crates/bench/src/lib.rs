@@ -1,11 +1,9 @@
 //! `warren bench`: puts load on any broker, in any of Warren's protocols, and checks each message.
 
-mod address;
-mod client;
+mod cast;
+pub mod client;
 mod consumer;
 mod course;
-mod dialect;
-mod link;
 mod options;
 mod publisher;
 mod report;
@@ -20,7 +18,7 @@ pub use crate::options::Options;
 pub use crate::report::Report;
 pub use crate::run::run;
 
-/// Why a run could not be made.
+/// Why a client failed, or a run could not be made.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);

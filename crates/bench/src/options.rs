@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use crate::address::{Address, Protocol};
+use crate::client::{Address, Guarantee, Protocol};
 use crate::stamp::STAMP_BYTES;
 use crate::{Error, Result};
 
@@ -80,16 +80,6 @@ pub struct Options {
     pub json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Guarantee {
-    /// At most once
-    None,
-    /// Confirms and acknowledgements
-    Ack,
-    /// The same, with persistent messages and subscriptions that last
-    Durable,
-}
-
 impl Options {
     /// Of the publishers and of the consumers. Unlike clap's, these errors do not repeat a password.
     pub(crate) fn addresses(&self) -> Result<[Address; 2]> {
@@ -143,7 +133,9 @@ impl Options {
         self.guarantee == Guarantee::Durable
     }
 
-    pub(crate) fn header_pairs(&self) -> impl Iterator<Item = (String, String)> {
-        (0..self.headers).map(|number| (format!("header-{number}"), format!("value-{number}")))
+    pub(crate) fn header_pairs(&self) -> Vec<(String, String)> {
+        (0..self.headers)
+            .map(|number| (format!("header-{number}"), format!("value-{number}")))
+            .collect()
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::Result;
-use crate::client::Client;
+use crate::cast::Keys;
+use crate::client::{Client, Heard};
 use crate::course::Course;
-use crate::dialect::Heard;
 use crate::stamp::Stamp;
 
 /// A publisher waits until this part of its window is free, or it would write ever smaller batches.
@@ -19,6 +19,7 @@ pub(crate) async fn publish(
     client: &mut Client,
     course: &Course,
     number: u16,
+    keys: &Keys,
 ) -> Result<Infallible> {
     let (options, progress) = (&course.options, &course.publishers[usize::from(number)]);
     let total = options.messages_each();
@@ -42,7 +43,7 @@ pub(crate) async fn publish(
         if count > 0 {
             for sequence in (sent..sent + count).map(|it| it as u32) {
                 Stamp { publisher: number, sequence, sent_us: now_us }.write(&mut body);
-                client.dialect.publish(sequence, &body, &mut client.output);
+                client.publish(sequence, keys.of(sequence), &body);
             }
             sent += count;
             progress.sent.store(sent, Release);

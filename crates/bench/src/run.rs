@@ -9,14 +9,12 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
-use warren_core::{GeneratedName, Name};
+use warren_core::GeneratedName;
 
-use crate::address::{Address, Protocol};
-use crate::client::Client;
+use crate::cast::{Cast, Keys, Role};
+use crate::client::{Client, Protocol, connector};
 use crate::consumer::consume;
 use crate::course::Course;
-use crate::dialect::{Part, Role};
-use crate::link::connector;
 use crate::publisher::publish;
 use crate::tally::Tally;
 use crate::{Options, Report, Result};
@@ -39,7 +37,8 @@ pub async fn run(options: Options) -> Result<Report> {
     let publishers = (0..crew.options.publishers.get()).map(Some);
     let numbers = (0..crew.options.consumers).map(|_| None).chain(publishers);
     for (number, client) in numbers.zip(crew.clients.drain(..)) {
-        tasks.spawn(take_part(client, Arc::clone(&course), number, ended.clone()));
+        let publisher = number.map(|it| (it, crew.cast.keys(&crew.options, it)));
+        tasks.spawn(take_part(client, Arc::clone(&course), publisher, ended.clone()));
     }
     ended.run_until_cancelled(course.watch()).await;
     ended.cancel();
@@ -66,28 +65,26 @@ async fn heed_interrupts(stages: [CancellationToken; 2]) {
 async fn take_part(
     mut client: Client,
     course: Arc<Course>,
-    number: Option<u16>,
+    publisher: Option<(u16, Keys)>,
     ended: CancellationToken,
 ) -> (Client, Tally, Option<String>) {
     let mut tally = Tally::default();
     let work = async {
-        match number {
-            Some(number) => publish(&mut client, &course, number).await,
+        match &publisher {
+            Some((number, keys)) => publish(&mut client, &course, *number, keys).await,
             None => consume(&mut client, &course, &mut tally).await,
         }
     };
     let outcome = ended.run_until_cancelled(work).await;
     ended.cancel();
-    let who = if number.is_some() { "a publisher" } else { "a consumer" };
+    let who = if publisher.is_some() { "a publisher" } else { "a consumer" };
     (client, tally, outcome.map(|Err(error)| format!("{who} failed: {error}")))
 }
 
 /// The connections of a run.
 struct Crew {
     options: Arc<Options>,
-    id: Name,
-    to: Address,
-    from: Address,
+    cast: Cast,
     tls: Option<TlsConnector>,
     clients: Vec<Client>,
 }
@@ -97,8 +94,8 @@ impl Crew {
         let [to, from] = options.addresses()?;
         let has_tls = to.has_tls || from.has_tls;
         let tls = has_tls.then(|| connector(options.ca.as_deref())).transpose()?;
-        let id = GeneratedName::with_prefix("").name()[..8].into();
-        Ok(Self { options: Arc::new(options), id, to, from, tls, clients: vec![] })
+        let run = GeneratedName::with_prefix("").name()[..8].into();
+        Ok(Self { options: Arc::new(options), cast: Cast { run, to, from }, tls, clients: vec![] })
     }
 
     /// The consumers come first.
@@ -108,10 +105,8 @@ impl Crew {
     }
 
     async fn open(&mut self, role: Role, count: u16) -> Result<()> {
-        let Self { options, id, to, from, tls, clients } = self;
-        let (options, run, tls) = (&**options, id.as_str(), tls.as_ref());
-        let address = if role == Role::Publisher { &*to } else { &*from };
-        let parts = (0..count).map(|number| Part { options, address, run, role, number });
+        let Self { options, cast, tls, clients } = self;
+        let (parts, tls) = ((0..count).map(|it| cast.part(options, role, it)), tls.as_ref());
         let opening = parts.map(|part| async move { Client::open(&part, tls).await });
         let mut opened = stream::iter(opening).buffered(OPENED_AT_ONCE);
         while let Some(client) = opened.next().await {
@@ -122,7 +117,8 @@ impl Crew {
 
     /// Removes what it can of the run from the broker. The figures hold, whatever becomes of that.
     async fn disband(&mut self) {
-        let may_have_sessions = self.from.protocol == Protocol::Mqtt && self.options.is_durable();
+        let may_have_sessions =
+            self.cast.from.protocol == Protocol::Mqtt && self.options.is_durable();
         let needs_sweep = may_have_sessions && !self.clients.is_empty();
         self.leave().await;
         if needs_sweep {

@@ -6,15 +6,14 @@ use bytes::{BufMut, BytesMut};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, Heard, Listener, Part, Topics};
+use super::{Dialect, Heard, Listener, Part};
 use crate::{Error, Result};
 
-const SUBSCRIPTION: &str = "bench";
+const SUBSCRIPTION: &str = "messages";
 const READY: &str = "ready";
 const FAREWELL: &str = "farewell";
 
 pub(super) struct Json {
-    topics: Topics,
     /// The start of every publish, up to where its own fields follow.
     opening: String,
     is_acknowledged: bool,
@@ -38,33 +37,34 @@ fn write(request: &Value, out: &mut BytesMut) {
 }
 
 impl Json {
-    pub(super) fn start(part: &Part<'_>, out: &mut BytesMut) -> Self {
-        let (options, address) = (part.options, part.address);
-        let is_acknowledged = options.is_acknowledged();
+    pub(super) fn start(part: &Part, out: &mut BytesMut) -> Self {
+        let (address, is_acknowledged) = (&part.address, part.is_acknowledged());
         write(&json!({"op": "connect", "user": address.user, "password": address.password}), out);
         // Only a durable subscription has a name by which others can share it.
-        let has_durable_queue = part.is_consumer() && (options.is_durable() || options.shared);
-        if part.is_consumer() {
+        let durable = part.own_queue().filter(|(_, topics)| part.is_durable() || topics.is_shared);
+        if let Some(subscription) = &part.subscription {
             let subscribe = json!({
                 "op": "subscribe",
                 "id": SUBSCRIPTION,
-                "topic": part.filter("/"),
+                "topic": subscription.topics.as_ref().map(|it| &it.filter),
+                "queue": subscription.topics.is_none().then_some(&subscription.queue),
                 "ack": is_acknowledged,
-                "prefetch": is_acknowledged.then_some(options.in_flight),
-                "durable": has_durable_queue.then(|| part.queue()),
+                "prefetch": is_acknowledged.then_some(subscription.prefetch),
+                "durable": durable.map(|(queue, _)| queue),
             });
             write(&subscribe, out);
         }
         write(&json!({"op": "ping", "id": READY}), out);
 
-        let mut opening = json!({"op": "publish", "persistent": options.is_durable()});
-        if options.headers > 0 {
+        let mut opening = json!({"op": "publish", "persistent": part.is_durable()});
+        let headers = part.publishing.clone().unwrap_or_default().headers;
+        if !headers.is_empty() {
             opening["headers"] =
-                Map::from_iter(options.header_pairs().map(|(name, it)| (name, it.into()))).into();
+                Map::from_iter(headers.into_iter().map(|(name, it)| (name, it.into()))).into();
         }
         let mut opening = opening.to_string();
         opening.pop();
-        Self { topics: part.topics("/"), opening, is_acknowledged, has_durable_queue }
+        Self { opening, is_acknowledged, has_durable_queue: durable.is_some() }
     }
 }
 
@@ -82,21 +82,21 @@ impl Dialect for Json {
             ("ok", None) => hear(Heard::Confirmed(1)),
             ("ok", Some(READY)) => hear(Heard::Ready),
             ("ok", Some(FAREWELL)) => hear(Heard::Farewell),
+            ("cancelled", _) => hear(Heard::Cancelled),
             ("error", _) => return Err(Error::of(event.message)),
             _ => {}
         }
         Ok(input.len())
     }
 
-    /// Neither a topic nor a body has a character that needs an escape.
-    fn publish(&mut self, sequence: u32, body: &[u8], out: &mut BytesMut) {
+    /// For speed, neither the topic nor the body may have a character that needs an escape.
+    fn publish(&mut self, sequence: u32, topic: &str, body: &[u8], out: &mut BytesMut) {
         out.put_slice(self.opening.as_bytes());
         if self.is_acknowledged {
             out.put_slice(br#","id":"#);
             out.put_slice(itoa::Buffer::new().format(sequence).as_bytes());
         }
-        let topic = self.topics.of(sequence).as_bytes();
-        [br#","topic":""#, topic, br#"","text":""#, body, b"\"}\n"]
+        [br#","topic":""#, topic.as_bytes(), br#"","text":""#, body, b"\"}\n"]
             .into_iter()
             .for_each(|it| out.put_slice(it));
     }

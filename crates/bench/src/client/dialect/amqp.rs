@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
 
 use bytes::{BufMut, BytesMut};
 use roaring::RoaringTreemap;
@@ -9,7 +10,7 @@ use warren_amqp::codec::properties::{BasicProperties, PERSISTENT, TRANSIENT};
 use warren_amqp::codec::table::{FieldTable, encode_table};
 use warren_core::{QUEUE_KIND_ARGUMENT, TOPIC_EXCHANGE, Table, Value};
 
-use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS, Topics};
+use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS};
 use crate::{Error, Result};
 
 const CONNECTION: u16 = 0;
@@ -21,9 +22,10 @@ pub(super) struct Amqp {
     /// The methods of the opening, each of which waits for an answer to the one before.
     script: VecDeque<BytesMut>,
     frame_max: usize,
-    keys: Topics,
+    exchange: &'static str,
     properties: Vec<u8>,
-    queue: Option<String>,
+    own_queue: Option<String>,
+    rejects_one_in: Option<NonZeroU64>,
     is_acknowledged: bool,
     unconfirmed: RoaringTreemap,
     /// Of the delivery that is arriving.
@@ -33,27 +35,28 @@ pub(super) struct Amqp {
 }
 
 impl Amqp {
-    pub(super) fn start(part: &Part<'_>, out: &mut BytesMut) -> Result<Self> {
-        let (options, address) = (part.options, part.address);
-        if address.vhost.len() > u8::MAX.into() {
+    pub(super) fn start(part: &Part, out: &mut BytesMut) -> Result<Self> {
+        let publishing = part.publishing.clone().unwrap_or_default();
+        if part.address.vhost.len() > u8::MAX.into() {
             return Err(Error::of("a vhost's name has at most 255 bytes"));
         }
         out.put_slice(PROTOCOL_HEADER);
         let headers = encode_table(
-            &options.header_pairs().map(|(name, it)| (name, Value::from(&*it))).collect(),
+            &publishing.headers.into_iter().map(|(name, it)| (name, Value::from(&*it))).collect(),
         );
         let properties = BasicProperties {
             headers: (!headers.is_empty()).then_some(FieldTable(&headers)),
-            delivery_mode: Some(if options.is_durable() { PERSISTENT } else { TRANSIENT }),
+            delivery_mode: Some(if part.is_durable() { PERSISTENT } else { TRANSIENT }),
             ..BasicProperties::default()
         };
         Ok(Self {
             script: script(part),
             frame_max: FRAME_MAX,
-            keys: part.topics("."),
+            exchange: publishing.exchange,
             properties: properties.encode(),
-            queue: part.is_consumer().then(|| part.queue()),
-            is_acknowledged: options.is_acknowledged(),
+            own_queue: part.own_queue().map(|(queue, _)| queue.into()),
+            rejects_one_in: part.subscription.as_ref().and_then(|it| it.rejects_one_in),
+            is_acknowledged: part.is_acknowledged(),
             unconfirmed: RoaringTreemap::new(),
             tag: 0,
             missing: 0,
@@ -80,9 +83,8 @@ impl Amqp {
             }
             Method::ConnectionCloseOk {} => hear(Heard::Farewell),
             Method::QueueDeleteOk { .. } => close(out),
-            Method::BasicCancel { .. }
-            | Method::ConnectionBlocked { .. }
-            | Method::ConnectionUnblocked {} => {}
+            Method::BasicCancel { .. } => hear(Heard::Cancelled),
+            Method::ConnectionBlocked { .. } | Method::ConnectionUnblocked {} => {}
             _ => {
                 if let Method::ConnectionTune { channel_max, frame_max, .. } = *method {
                     let offered = if frame_max == 0 { FRAME_MAX } else { frame_max as usize };
@@ -117,6 +119,12 @@ impl Dialect for Amqp {
                 self.missing -= part.len();
                 self.body.extend_from_slice(part);
             }
+            Frame::Body(_)
+                if self.rejects_one_in.is_some_and(|it| self.tag.wrapping_sub(1) % it == 0) =>
+            {
+                self.body.clear();
+                write_method(CHANNEL, &Method::BasicReject { tag: self.tag, requeue: false }, out);
+            }
             Frame::Body(part) => {
                 if self.body.is_empty() {
                     hear(Heard::Message(part));
@@ -138,8 +146,8 @@ impl Dialect for Amqp {
         Ok(length)
     }
 
-    fn publish(&mut self, sequence: u32, body: &[u8], out: &mut BytesMut) {
-        let (exchange, key) = (TOPIC_EXCHANGE, self.keys.of(sequence));
+    fn publish(&mut self, sequence: u32, key: &str, body: &[u8], out: &mut BytesMut) {
+        let exchange = self.exchange;
         let publish =
             Method::BasicPublish { ticket: 0, exchange, key, mandatory: false, immediate: false };
         write_method(CHANNEL, &publish, out);
@@ -153,7 +161,7 @@ impl Dialect for Amqp {
     }
 
     fn take_leave(&mut self, out: &mut BytesMut) {
-        let Some(queue) = &self.queue else { return close(out) };
+        let Some(queue) = &self.own_queue else { return close(out) };
         let [if_unused, if_empty, no_wait] = [false; 3];
         write_method(
             CHANNEL,
@@ -168,16 +176,20 @@ fn close(out: &mut BytesMut) {
     write_method(CONNECTION, &close, out);
 }
 
-fn script(part: &Part<'_>) -> VecDeque<BytesMut> {
-    let (options, address, mut script) = (part.options, part.address, VecDeque::new());
+fn script(part: &Part) -> VecDeque<BytesMut> {
+    let (address, mut script) = (&part.address, VecDeque::new());
     let mut add = |channel, method: Method<'_>| {
         let mut frame = BytesMut::new();
         write_method(channel, &method, &mut frame);
         script.push_back(frame);
     };
-    // Or a refused login is only a closed socket.
-    let capabilities = Table::from_iter([("authentication_failure_close", Value::Bool(true))]);
-    let client = encode_table(&Table::from_iter([("capabilities", Value::Table(capabilities))]));
+    // Or a refused login is only a closed socket, and a deleted queue only silence.
+    let capabilities = ["authentication_failure_close", "consumer_cancel_notify"];
+    let capabilities = Table::from_iter(capabilities.map(|name| (name, Value::Bool(true))));
+    let client = encode_table(&Table::from_iter([
+        ("capabilities", Value::Table(capabilities)),
+        ("connection_name", part.name.as_str().into()),
+    ]));
     let login = format!("\0{}\0{}", address.user, address.password);
     let (properties, response) = (FieldTable(&client), LongBytes(login.as_bytes()));
     add(
@@ -187,37 +199,36 @@ fn script(part: &Part<'_>) -> VecDeque<BytesMut> {
     add(CONNECTION, Method::ConnectionOpen { vhost: &address.vhost, reserved: "", insist: false });
     add(CHANNEL, Method::ChannelOpen { reserved: "" });
     let [passive, exclusive, auto_delete, no_local, global, no_wait] = [false; 6];
-    if !part.is_consumer() {
-        if options.is_acknowledged() {
-            add(CHANNEL, Method::ConfirmSelect { no_wait });
-        }
-        return script;
+    if part.publishing.is_some() && part.is_acknowledged() {
+        add(CHANNEL, Method::ConfirmSelect { no_wait });
     }
+    let Some(subscription) = &part.subscription else { return script };
 
-    let mut settings = Table::from_iter([("x-expires", Value::Integer(QUEUE_EXPIRY_MS.into()))]);
-    options.queue_type.iter().for_each(|kind| settings.push(QUEUE_KIND_ARGUMENT, kind.as_str()));
-    let (settings, queue, key) = (encode_table(&settings), &part.queue(), &part.filter("."));
-    let (ticket, durable, arguments) = (0, true, FieldTable(&settings));
-    add(
-        CHANNEL,
-        Method::QueueDeclare {
-            ticket,
-            queue,
-            passive,
-            durable,
-            exclusive,
-            auto_delete,
-            no_wait,
-            arguments,
-        },
-    );
-    let (exchange, arguments) = (TOPIC_EXCHANGE, FieldTable::default());
-    add(CHANNEL, Method::QueueBind { ticket, queue, exchange, key, no_wait, arguments });
-    add(
-        CHANNEL,
-        Method::BasicQos { prefetch_size: 0, prefetch_count: options.in_flight.get(), global },
-    );
-    let (consumer, no_ack) = ("bench", !options.is_acknowledged());
+    let (ticket, queue, arguments) = (0, &subscription.queue, FieldTable::default());
+    if let Some(topics) = &subscription.topics {
+        let mut settings =
+            Table::from_iter([("x-expires", Value::Integer(QUEUE_EXPIRY_MS.into()))]);
+        topics.queue_type.iter().for_each(|kind| settings.push(QUEUE_KIND_ARGUMENT, kind.as_str()));
+        let settings = encode_table(&settings);
+        add(
+            CHANNEL,
+            Method::QueueDeclare {
+                ticket,
+                queue,
+                passive,
+                durable: true,
+                exclusive,
+                auto_delete,
+                no_wait,
+                arguments: FieldTable(&settings),
+            },
+        );
+        let (exchange, key) = (TOPIC_EXCHANGE, &topics.filter);
+        add(CHANNEL, Method::QueueBind { ticket, queue, exchange, key, no_wait, arguments });
+    }
+    let prefetch_count = subscription.prefetch.get();
+    add(CHANNEL, Method::BasicQos { prefetch_size: 0, prefetch_count, global });
+    let (consumer, no_ack) = (&part.name, !part.is_acknowledged());
     add(
         CHANNEL,
         Method::BasicConsume {

@@ -8,7 +8,7 @@ use tokio_tungstenite::tungstenite::http::Uri;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Protocol {
+pub enum Protocol {
     Amqp,
     Mqtt,
     Stomp,
@@ -16,20 +16,30 @@ pub(crate) enum Protocol {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Address {
-    pub(crate) protocol: Protocol,
-    pub(crate) has_tls: bool,
+pub struct Address {
+    pub protocol: Protocol,
+    pub has_tls: bool,
     /// An IPv6 address is in brackets.
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) websocket_path: Option<String>,
-    pub(crate) user: String,
-    pub(crate) password: String,
-    pub(crate) vhost: String,
+    pub host: String,
+    pub port: u16,
+    pub websocket_path: Option<String>,
+    pub user: String,
+    pub password: String,
+    pub vhost: String,
+}
+
+impl Protocol {
+    /// Between the words of a key, or the levels of a topic.
+    pub(crate) fn separator(self) -> &'static str {
+        match self {
+            Self::Amqp | Self::Stomp => ".",
+            Self::Mqtt | Self::Json => "/",
+        }
+    }
 }
 
 impl Address {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let malformed = || Error::of("a URL is SCHEME://[USER:PASSWORD@]HOST[:PORT][/PATH]");
         let uri: Uri = text.parse().map_err(|_| malformed())?;
         let (scheme, authority) = uri

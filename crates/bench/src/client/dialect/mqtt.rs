@@ -4,7 +4,7 @@ use warren_mqtt::codec::packet::{self, Acknowledgement, Framing, Packet, Publish
 use warren_mqtt::codec::properties::{Properties, Property};
 use warren_mqtt::codec::{Version, Violation};
 
-use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS, Role, Topics};
+use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS};
 use crate::{Error, Result};
 
 /// It sends no ping, and some brokers refuse a client that never means to.
@@ -15,27 +15,25 @@ const WRITES: &str = "the packet is short";
 pub(super) struct Mqtt {
     version: Version,
     qos: QoS,
-    topics: Topics,
+    is_retained: bool,
     properties: Vec<u8>,
     filter: Option<String>,
     receive_max: u16,
 }
 
 impl Mqtt {
-    pub(super) fn start(part: &Part<'_>, out: &mut BytesMut) -> Result<Self> {
-        let (options, address) = (part.options, part.address);
-        // Version 3.1.1 promises to take no more than 23 letters and digits.
-        let run: String = part.run.replace(['-', '_'], "0");
-        let side = if part.role == Role::Publisher { 'p' } else { 'c' };
-        let id = format!("bench{run}{side}{}", part.number);
+    pub(super) fn start(part: &Part, out: &mut BytesMut) -> Result<Self> {
+        let (address, id) = (&part.address, &part.name);
+        let publishing = part.publishing.clone().unwrap_or_default();
+        let qos = if part.is_acknowledged() { QoS::AtLeastOnce } else { QoS::AtMostOnce };
         let user = match address.vhost.as_str() {
             "/" => address.user.clone(),
             vhost => format!("{vhost}:{}", address.user),
         };
-        let is_kept = part.is_consumer() && options.is_durable();
+        let is_kept = part.subscription.is_some() && part.is_durable();
         let (keep_alive, clean_session, password) =
             (KEEP_ALIVE, !is_kept, address.password.clone());
-        let written = if options.mqtt5 {
+        let written = if part.is_mqtt5 {
             let properties = Some(v5::ConnectProperties {
                 session_expiry_interval: is_kept.then_some(QUEUE_EXPIRY_MS / 1000),
                 // As in 3.1.1. Some brokers drop what a lower one holds back.
@@ -49,26 +47,40 @@ impl Mqtt {
                 authentication_data: None,
             });
             let login = Some(v5::Login::new(user, password));
-            v5::Connect { keep_alive, clean_session, login, properties, ..v5::Connect::new(id) }
-                .write(out)
+            let last_will =
+                publishing.will.map(|(topic, body)| v5::LastWill::new(topic, body, qos, false));
+            v5::Connect {
+                keep_alive,
+                clean_session,
+                login,
+                last_will,
+                properties,
+                ..v5::Connect::new(id)
+            }
+            .write(out)
         } else {
             let login = Some(v4::Login::new(user, password));
-            v4::Connect { keep_alive, clean_session, login, ..v4::Connect::new(id) }.write(out)
+            let last_will =
+                publishing.will.map(|(topic, body)| v4::LastWill::new(topic, body, qos, false));
+            v4::Connect { keep_alive, clean_session, login, last_will, ..v4::Connect::new(id) }
+                .write(out)
         };
         written.map_err(|error| Error::of(format!("cannot write a CONNECT: {error:?}")))?;
 
         let mut properties = vec![];
-        for (name, value) in options.header_pairs() {
+        for (name, value) in publishing.headers {
             Property::User((&name, &value)).write(&mut properties);
         }
-        let share =
-            if options.shared { format!("$share/{}/", part.queue()) } else { String::new() };
+        let filter = part.own_queue().map(|(queue, topics)| match topics.is_shared {
+            true => format!("$share/{queue}/{}", topics.filter),
+            false => topics.filter.clone(),
+        });
         Ok(Self {
-            version: if options.mqtt5 { Version::V5 } else { Version::V3 },
-            qos: if options.is_acknowledged() { QoS::AtLeastOnce } else { QoS::AtMostOnce },
-            topics: part.topics("/"),
+            version: if part.is_mqtt5 { Version::V5 } else { Version::V3 },
+            qos,
+            is_retained: publishing.is_retained,
             properties,
-            filter: part.is_consumer().then(|| share + &part.filter("/")),
+            filter,
             receive_max: u16::MAX,
         })
     }
@@ -157,10 +169,10 @@ impl Dialect for Mqtt {
         Ok(length)
     }
 
-    fn publish(&mut self, sequence: u32, payload: &[u8], out: &mut BytesMut) {
-        let (topic, properties) = (self.topics.of(sequence), Properties(&self.properties));
+    fn publish(&mut self, sequence: u32, topic: &str, payload: &[u8], out: &mut BytesMut) {
+        let (retain, properties) = (self.is_retained, Properties(&self.properties));
         let (id, qos) = ((sequence % u32::from(u16::MAX)) as u16 + 1, self.qos);
-        Publish { duplicate: false, qos, retain: false, topic, id, properties, payload }
+        Publish { duplicate: false, qos, retain, topic, id, properties, payload }
             .write(self.version, out);
     }
 

@@ -1,8 +1,9 @@
 use bytes::{BufMut, BytesMut};
-use warren_core::{Limits, QUEUE_KIND_ARGUMENT};
+use warren_core::{Limits, QUEUE_KIND_ARGUMENT, TOPIC_EXCHANGE};
 use warren_stomp::codec::{Decoded, Decoder, Frame, Version, write_body, write_header};
 
-use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS, Topics};
+use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS};
+use crate::client::Subscription;
 use crate::{Error, Result};
 
 const VERSION: Version = Version::V1_2;
@@ -11,7 +12,8 @@ const FAREWELL: &str = "farewell";
 
 pub(super) struct Stomp {
     decoder: Decoder,
-    keys: Topics,
+    /// Every SEND, up to its key.
+    opening: String,
     /// Those of every SEND.
     headers: Vec<u8>,
     /// Those of the SUBSCRIBE, which the UNSUBSCRIBE repeats so that a durable queue goes too.
@@ -20,8 +22,8 @@ pub(super) struct Stomp {
 }
 
 impl Stomp {
-    pub(super) fn start(part: &Part<'_>, out: &mut BytesMut) -> Self {
-        let (options, address) = (part.options, part.address);
+    pub(super) fn start(part: &Part, out: &mut BytesMut) -> Self {
+        let (address, publishing) = (&part.address, part.publishing.clone().unwrap_or_default());
         out.put_slice(b"CONNECT\naccept-version:1.2\n");
         for (name, value) in
             [("host", &address.vhost), ("login", &address.user), ("passcode", &address.password)]
@@ -30,37 +32,44 @@ impl Stomp {
         }
         write_body(&[], out);
 
-        let persistent = options.is_durable().then(|| ("persistent".into(), "true".into()));
+        let persistent = part.is_durable().then(|| ("persistent".into(), "true".into()));
         let mut headers = vec![];
-        for (name, value) in options.header_pairs().chain(persistent) {
+        for (name, value) in publishing.headers.into_iter().chain(persistent) {
             write_header(VERSION, &name, &value, &mut headers);
         }
         Self {
             decoder: Decoder::default(),
-            keys: part.topics("."),
+            opening: match publishing.exchange {
+                TOPIC_EXCHANGE => "SEND\ndestination:/topic/".into(),
+                exchange => format!("SEND\ndestination:/exchange/{exchange}/"),
+            },
             headers,
-            subscription: part.is_consumer().then(|| subscription(part)),
-            is_acknowledged: options.is_acknowledged(),
+            subscription: part.subscription.as_ref().map(|it| subscription_lines(part, it)),
+            is_acknowledged: part.is_acknowledged(),
         }
     }
 }
 
-fn subscription(part: &Part<'_>) -> Vec<u8> {
-    let (options, mut lines) = (part.options, vec![]);
+fn subscription_lines(part: &Part, subscription: &Subscription) -> Vec<u8> {
+    let mut lines = vec![];
     let mut add = |name, value: &str| write_header(VERSION, name, value, &mut lines);
     add("id", "0");
-    add("destination", &format!("/topic/{}", part.filter(".")));
-    add("x-queue-name", &part.queue());
-    if options.is_acknowledged() {
+    if part.is_acknowledged() {
         add("ack", "client-individual");
-        add("prefetch-count", &options.in_flight.to_string());
+        add("prefetch-count", &subscription.prefetch.to_string());
     }
-    if options.is_durable() || options.queue_type.is_some() {
+    let Some(topics) = &subscription.topics else {
+        add("destination", &format!("/amq/queue/{}", subscription.queue));
+        return lines;
+    };
+    add("destination", &format!("/topic/{}", topics.filter));
+    add("x-queue-name", &subscription.queue);
+    if part.is_durable() || topics.queue_type.is_some() {
         add("durable", "true");
         add("auto-delete", "false");
         add("x-expires", &QUEUE_EXPIRY_MS.to_string());
     }
-    options.queue_type.iter().for_each(|kind| add(QUEUE_KIND_ARGUMENT, kind));
+    topics.queue_type.iter().for_each(|kind| add(QUEUE_KIND_ARGUMENT, kind));
     lines
 }
 
@@ -105,9 +114,8 @@ impl Dialect for Stomp {
         Ok(length)
     }
 
-    fn publish(&mut self, sequence: u32, body: &[u8], out: &mut BytesMut) {
-        let key = self.keys.of(sequence).as_bytes();
-        [b"SEND\ndestination:/topic/", key, b"\n", &self.headers]
+    fn publish(&mut self, sequence: u32, key: &str, body: &[u8], out: &mut BytesMut) {
+        [self.opening.as_bytes(), key.as_bytes(), b"\n", &self.headers]
             .into_iter()
             .for_each(|it| out.put_slice(it));
         if self.is_acknowledged {

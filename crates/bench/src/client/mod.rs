@@ -1,44 +1,57 @@
-//! One connection: a dialect over a link.
+//! A client of any protocol: a dialect over a link. `warren demo`, `pub` and `sub` use it too.
+
+mod address;
+pub(crate) mod dialect;
+mod link;
+mod part;
 
 use bytes::{Buf, BytesMut};
 use tokio_rustls::TlsConnector;
 
-use crate::dialect::{Dialect, Heard, Part};
-use crate::link::Link;
+pub use self::address::{Address, Protocol};
+use self::dialect::Dialect;
+pub use self::dialect::Heard;
+pub use self::link::{Link, authorities, connector};
+pub use self::part::{Guarantee, Part, Publishing, Subscription, Topics};
 use crate::{Error, Result};
 
-pub(crate) struct Client {
+pub struct Client {
     link: Link,
     pub(crate) dialect: Box<dyn Dialect>,
     input: BytesMut,
-    pub(crate) output: BytesMut,
+    output: BytesMut,
 }
 
 impl Client {
     /// Returns when the client is logged in and, if it is a consumer, subscribed.
-    pub(crate) async fn open(part: &Part<'_>, tls: Option<&TlsConnector>) -> Result<Self> {
+    pub async fn open(part: &Part, tls: Option<&TlsConnector>) -> Result<Self> {
         let opening = async {
-            let (link, mut output) = (Link::open(part.address, tls).await?, BytesMut::new());
-            let dialect = part.start(&mut output)?;
+            let (link, mut output) = (Link::open(&part.address, tls).await?, BytesMut::new());
+            let dialect = dialect::start(part, &mut output)?;
             let mut client = Self { link, dialect, input: BytesMut::new(), output };
             client.until(Heard::Ready).await.map(|()| client)
         };
-        let opened = tokio::time::timeout(part.options.patience, opening).await;
+        let opened = tokio::time::timeout(part.patience, opening).await;
         let opened = opened.unwrap_or_else(|_| Err(Error::of("the broker did not answer")));
         opened.map_err(|error| Error::of(format!("{}: {error}", part.address)))
     }
 
-    pub(crate) async fn flush(&mut self) -> Result<()> {
+    /// Adds a message to the next flush. `sequence` counts the connection's messages from 0.
+    pub fn publish(&mut self, sequence: u32, key: &str, body: &[u8]) {
+        self.dialect.publish(sequence, key, body, &mut self.output);
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
         self.link.write(&mut self.output).await
     }
 
     /// Waits for input. Nothing is lost if it is cancelled.
-    pub(crate) async fn fill(&mut self) -> Result<()> {
+    pub async fn fill(&mut self) -> Result<()> {
         self.link.read(&mut self.input).await
     }
 
-    /// Handles the input, and leaves in `output` what that calls for.
-    pub(crate) fn digest(&mut self, mut hear: impl FnMut(Heard<'_>)) -> Result<()> {
+    /// Handles the input, and leaves for the next flush what that calls for.
+    pub fn digest(&mut self, mut hear: impl FnMut(Heard<'_>)) -> Result<()> {
         let mut rest = &self.input[..];
         while !rest.is_empty() {
             match self.dialect.receive(rest, &mut self.output, &mut hear)? {
@@ -51,7 +64,7 @@ impl Client {
     }
 
     /// Removes what it has made on the broker.
-    pub(crate) async fn leave(mut self) -> Result<()> {
+    pub async fn leave(mut self) -> Result<()> {
         self.dialect.take_leave(&mut self.output);
         self.until(Heard::Farewell).await
     }

@@ -15,30 +15,34 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
-use crate::address::{Address, Protocol};
+use super::{Address, Protocol};
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 64 << 10;
 const CLOSED: &str = "the broker closed the connection";
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-pub(crate) enum Link {
+pub enum Link {
     Bytes(Box<dyn Stream>),
     /// With whether each line of the output is a text message.
     Messages(Box<WebSocketStream<Box<dyn Stream>>>, bool),
 }
 
-pub(crate) fn connector(authorities: Option<&Path>) -> Result<TlsConnector> {
-    let certificates = match authorities {
+/// Those in a PEM file, or else the system's.
+pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
+    match file {
         Some(path) => CertificateDer::pem_file_iter(path)
             .and_then(Iterator::collect)
-            .map_err(|error| Error::of(format!("cannot read {}: {error}", path.display())))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
+            .map_err(|error| Error::of(format!("cannot read {}: {error}", path.display()))),
+        None => Ok(rustls_native_certs::load_native_certs().certs),
+    }
+}
+
+pub fn connector(authorities_file: Option<&Path>) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
+    roots.add_parsable_certificates(authorities(authorities_file)?);
     #[expect(deprecated, reason = "the listeners use ring too")]
     let provider = rustls::crypto::ring::default_provider();
     let builder = ClientConfig::builder_with_provider(provider.into());
@@ -47,7 +51,7 @@ pub(crate) fn connector(authorities: Option<&Path>) -> Result<TlsConnector> {
 }
 
 impl Link {
-    pub(crate) async fn open(address: &Address, tls: Option<&TlsConnector>) -> Result<Self> {
+    pub async fn open(address: &Address, tls: Option<&TlsConnector>) -> Result<Self> {
         let host = address.host.trim_matches(['[', ']']);
         let socket = TcpStream::connect((host, address.port)).await.map_err(Error::of)?;
         socket.set_nodelay(true).map_err(Error::of)?;
@@ -74,7 +78,7 @@ impl Link {
     }
 
     /// Waits for bytes and appends them. Nothing is lost if it is cancelled.
-    pub(crate) async fn read(&mut self, input: &mut BytesMut) -> Result<()> {
+    pub async fn read(&mut self, input: &mut BytesMut) -> Result<()> {
         match self {
             Self::Bytes(stream) => {
                 input.reserve(READ_BYTES);
@@ -94,7 +98,7 @@ impl Link {
     }
 
     /// Leaves `output` empty.
-    pub(crate) async fn write(&mut self, output: &mut BytesMut) -> Result<()> {
+    pub async fn write(&mut self, output: &mut BytesMut) -> Result<()> {
         match self {
             _ if output.is_empty() => Ok(()),
             Self::Bytes(stream) => {
