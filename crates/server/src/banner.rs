@@ -9,10 +9,7 @@ use crate::settings::{Protocol, Settings};
 
 pub(crate) fn render(settings: &Settings, server: &Server) -> String {
     let (listening, mut users) = (server.listening(), server.user_names());
-    let mut lines = vec![format!("Warren {} is listening:", env!("CARGO_PKG_VERSION"))];
-    for &(protocol, address) in listening {
-        lines.push(format!("  {:<10} {}", protocol.to_string(), url(protocol, address)));
-    }
+    let mut lines = listeners(server);
     users.sort_unstable();
     let is_guest_only = settings.admin.is_none() && users == [GUEST];
     let user = settings.admin.as_ref().map_or_else(|| users.join(" or "), |it| it.user.clone());
@@ -33,7 +30,15 @@ pub(crate) fn render(settings: &Settings, server: &Server) -> String {
     lines.join("\n")
 }
 
-fn url(protocol: Protocol, address: SocketAddr) -> String {
+pub(crate) fn listeners(server: &Server) -> Vec<String> {
+    let mut lines = vec![format!("Warren {} is listening:", env!("CARGO_PKG_VERSION"))];
+    for &(protocol, address) in server.listening() {
+        lines.push(format!("  {:<10} {}", protocol.to_string(), url(protocol, address)));
+    }
+    lines
+}
+
+pub(crate) fn url(protocol: Protocol, address: SocketAddr) -> String {
     let is_websocket = matches!(protocol, Protocol::WebSocket | Protocol::SecureWebSocket);
     format!("{}://{address}{}", protocol.key(), if is_websocket { "/ws" } else { "" })
 }

@@ -3,6 +3,7 @@
 mod api;
 mod banner;
 mod check;
+mod demo;
 mod log;
 mod memory;
 mod seed;
@@ -55,6 +56,8 @@ enum Command {
     },
     /// Measures this or any other broker, and checks every message
     Bench(Box<warren_bench::Options>),
+    /// Runs a throwaway broker with simulated clients, to see Warren at work
+    Demo(demo::Options),
 }
 
 fn main() -> ExitCode {
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
             load(place.into()).and_then(|settings| check::run(&settings.data_dir, repair))
         }
         Command::Bench(options) => bench(*options),
+        Command::Demo(options) => demo::run(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -111,15 +115,8 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
     raise_descriptor_limit();
     tokio::runtime::Runtime::new()?.block_on(async {
         // Before anybody listens, so that whoever finds the broker up can stop it cleanly.
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut signalled = pin!(stop_signal()?);
         let hangup = signal(SignalKind::hangup())?;
-        let mut signalled = pin!(async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        });
         let server = tokio::select! {
             started = Server::start(settings) => started?,
             () = &mut signalled => return Ok(()),
@@ -133,6 +130,18 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
         }
         tracing::info!("shutting down");
         Ok(server.stop().await?)
+    })
+}
+
+/// From this call on, SIGTERM and SIGINT only complete the future.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
     })
 }
 
