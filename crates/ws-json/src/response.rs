@@ -102,7 +102,8 @@ pub(crate) fn write_message(delivery: &Delivery<'_>, wire: &mut BytesMut) {
 }
 
 enum Body<'a> {
-    Json(&'a RawValue),
+    /// It is copied as it is, with any white space around it.
+    Json,
     Text(&'static str, Cow<'a, str>),
 }
 
@@ -111,8 +112,8 @@ fn body_of(message: &Message) -> Body<'_> {
         return Body::Text("base64", BASE64_STANDARD.encode(&message.body).into());
     };
     let says_json = message.neutral_properties().content_type.as_deref().is_some_and(is_json);
-    match says_json.then(|| serde_json::from_str(text)) {
-        Some(Ok(json)) => Body::Json(json),
+    match says_json.then(|| serde_json::from_str::<&RawValue>(text)) {
+        Some(Ok(_)) => Body::Json,
         _ => Body::Text("text", text.into()),
     }
 }
@@ -138,7 +139,7 @@ impl<'a> Object<'a> {
     /// Adds a message's body and properties.
     fn content(self, message: &Message) -> Self {
         let this = match body_of(message) {
-            Body::Json(json) => self.field("json", json),
+            Body::Json => self.raw("json", &message.body),
             Body::Text(name, text) => self.field(name, &text),
         };
         this.merge(message.properties_in(&JSON))
