@@ -38,7 +38,14 @@ const FOR_LISTS = { scope: "any" };
 /** @type {Partial<Section>} */
 const FOR_ADMINS = { tag: "administrator" };
 
-/** @type {(id: string, title: string, icon: Section["icon"], pages: Section["pages"], traits?: Partial<Section>) => Section} */
+/**
+ * @param {string} id
+ * @param {string} title
+ * @param {Section["icon"]} icon
+ * @param {Section["pages"]} pages
+ * @param {Partial<Section>} [traits]
+ * @returns {Section}
+ */
 const section = (id, title, icon, pages, traits) => ({ id, title, icon, pages, ...traits });
 
 export const GROUPS = [

@@ -70,7 +70,7 @@ export function shell(signal, logOut) {
 
   /** @param {Pick<Overview, "alarms">} overview */
   function drawState(overview) {
-    const texts = (overview.alarms ?? []).map((alarm) => ALARMS[alarm]);
+    const texts = overview.alarms.map((alarm) => ALARMS[alarm]);
     patch(
       alarms,
       texts.map(([title, text]) => notice("bad", h("strong", title), text)),

@@ -14,12 +14,13 @@ export const account = {
 
 /** @param {AbortSignal} [signal] */
 export async function loadAccount(signal) {
-  /** @type {{name: string, tags: string[], vhosts: string[]}} */
-  const { name, tags, vhosts } = await get(["whoami"], {}, signal);
-  /** @type {{name: string}[]} */
-  const visible = await get(["vhosts"], { columns: "name" }, signal);
-  const visibleVhosts = visible.map((it) => it.name);
-  Object.assign(account, { name, tags, visibleVhosts, usableVhosts: vhosts ?? visibleVhosts });
+  /** @type {[{name: string, tags: string[]}, {name: string}[], string[]]} */
+  const [{ name, tags }, visible, usableVhosts] = [
+    await get(["whoami"], {}, signal),
+    await get(["vhosts"], { columns: "name" }, signal),
+    await get(["whoami", "vhosts"], {}, signal),
+  ];
+  Object.assign(account, { name, tags, usableVhosts, visibleVhosts: visible.map((it) => it.name) });
 }
 
 /** @param {"monitoring" | "policymaker" | "administrator"} tag */

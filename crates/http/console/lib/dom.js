@@ -1,4 +1,4 @@
-// Builds and updates elements. A string only ever becomes a text node, so nothing is read as markup.
+// Builds and updates elements. A string only ever becomes a text node, so none is read as markup.
 
 /** @typedef {Node | string | number | false | null | undefined | Children} Child */
 /** @typedef {{[index: number]: Child, length: number}} Children */

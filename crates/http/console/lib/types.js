@@ -23,7 +23,7 @@
  * @typedef {{
  *   cluster_name: string, product_version: string, alarms: ("memory" | "disk")[],
  *   object_totals: Record<"connections" | "exchanges" | "queues" | "consumers", number>,
- *   queue_totals: Lengths, message_stats: Stats, exchange_types: {name: string}[],
+ *   queue_totals: Lengths, message_stats: Stats,
  *   protocols: {name: string, connections: number, message_stats: Stats}[],
  *   listeners?: {protocol: string, ip_address: string, port: number}[],
  * }} Overview
@@ -42,7 +42,7 @@
  *   name: string, vhost: string, type: string, durable: boolean, auto_delete: boolean,
  *   exclusive: boolean, arguments: Table, policy?: string, operator_policy?: string,
  *   effective_policy_definition: Table, consumers: number, memory: number,
- *   message_bytes_ready: number, message_stats?: Stats, may: Rights,
+ *   message_bytes_ready: number, message_stats?: Stats, consumer_details: Consumer[], may: Rights,
  * }} Queue
  */
 
@@ -75,7 +75,7 @@
  *   name: string, vhost: string, user: string, protocol: string, state: string,
  *   connected_at: number, peer_host: string, peer_port: number, ssl: boolean,
  *   ssl_protocol: string | null, ssl_cipher: string | null, peer_cert_subject: string | null,
- *   timeout: number, channels: number, client_properties: Table, recv_oct: number, send_oct: number,
+ *   timeout: number, client_properties: Table, recv_oct: number, send_oct: number,
  * }} Connection
  */
 
@@ -110,11 +110,12 @@
  */
 /** @typedef {{protocol: string, user: string, client_id: string | null, peer: string}} Sender */
 /** @typedef {Message & {id: string | number, due_at: number}} Delayed */
-/** @typedef {{name: string, topic: string, has_children: boolean, message: Message | null}} Level */
+/** @typedef {{name: string, has_children: boolean, message: Message | null}} Level */
 
 /**
  * @typedef {Message & {
- *   event: "message", outcome: string, queues: string[], queue_count: number, sender: Sender | null,
+ *   event: "message", outcome: string, queues: string[], queue_count: number,
+ *   sender: Sender | null,
  * }} Tapped
  */
 /**
@@ -130,7 +131,11 @@
  * }} Undelivered
  */
 
-/** @typedef {{redriven: number, remaining: number, skipped: {count: number, reason: string}[]}} Redriven */
+/**
+ * @typedef {{
+ *   redriven: number, remaining: number, skipped: {count: number, reason: string}[],
+ * }} Redriven
+ */
 
 /**
  * @typedef {{text: string} & (
@@ -147,15 +152,15 @@
  * }} Explanation
  */
 
-/** @typedef {{id: string, protocol: string, user: string, name: string, connections: number}} Group */
+/**
+ * @typedef {{id: string, protocol: string, user: string, name: string, connections: number}} Group
+ */
 /**
  * @typedef {{
  *   timestamp: number,
  *   publishers: (Group & {exchanges: {name: string, published: number}[]})[],
  *   consumers: (Group & {delivered: number, queues: string[]})[],
- *   exchanges: {
- *     name: string, type: string, alternate: string | null, published: number, routed: number,
- *   }[],
+ *   exchanges: {name: string, type: string, alternate: string | null, published: number}[],
  *   queues: {
  *     name: string, type: string, messages: number, consumers: number, published: number,
  *     delivered: number, dead_letter_exchange: string | null,
@@ -174,7 +179,8 @@
  */
 /**
  * @typedef {{
- *   user: string, vhost: string, exchange?: string, configure?: string, write: string, read: string,
+ *   user: string, vhost: string, exchange?: string, configure?: string, write: string,
+ *   read: string,
  * }} Permission
  */
 /**

@@ -7,16 +7,14 @@ import { exchangeSegment, get } from "../lib/api.js";
 
 /** Rates are over this long, so that a device that reports every few seconds does not flicker. */
 const WINDOW_MS = 10_000;
-/** Which queues are the busiest changes all the time, so a choice is kept for this long. */
-const HOLD_MS = 30_000;
 /** Proxies commonly refuse an address of more than 8 KiB. */
 const PINS_LENGTH_MAX = 3000;
+/** The most that the API takes. */
+const PINS_MAX = 200;
 
 export class MapFeed {
   /** @type {{time: number, counts: Map<string, number>}[]} The oldest is first. */
   #history = [];
-  /** @type {{wish: string, until: number, queues: string[]} | undefined} */
-  #held;
   #vhost;
 
   /** @param {string} vhost */
@@ -30,19 +28,12 @@ export class MapFeed {
    * @returns {Promise<Reading>}
    */
   async next({ name, limit, explanation }, signal) {
-    const pins = pinsOf(explanation);
-    const wish = JSON.stringify([name, limit, pins]);
-    const held =
-      this.#held?.wish === wish && Date.now() < this.#held.until ? this.#held : undefined;
-    const choice = held ? { limit: 0, queue: held.queues } : { limit };
     /** @type {Picture} */
-    const picture = await get(["map", this.#vhost], { name, ...pins, ...choice }, signal);
-    if (!held) {
-      const queues = picture.queues.map((it) => it.name);
-      const isChoice = picture.omitted.queues > 0 && queues.length >= limit;
-      const fits = fitting(queues).length === queues.length;
-      this.#held = isChoice && fits ? { wish, until: Date.now() + HOLD_MS, queues } : undefined;
-    }
+    const picture = await get(
+      ["map", this.#vhost],
+      { name, limit, ...pinsOf(explanation) },
+      signal,
+    );
     return { picture, rate: this.#record(picture) };
   }
 
@@ -77,10 +68,7 @@ function countsOf({ publishers, exchanges, queues, consumers }) {
   for (const { id, exchanges } of publishers) {
     for (const { name, published } of exchanges) note(published, "publisher", id, name);
   }
-  for (const { name, published, routed } of exchanges) {
-    note(published, "exchange in", name);
-    note(routed, "exchange out", name);
-  }
+  for (const { name, published } of exchanges) note(published, "exchange in", name);
   for (const { name, published, delivered } of queues) {
     note(published, "queue in", name);
     note(delivered, "queue out", name);
@@ -111,7 +99,7 @@ function pinsOf(explanation) {
  */
 function fitting(names) {
   let length = 0;
-  return names.filter(
-    (name) => (length += `&queue=${encodeURIComponent(name)}`.length) <= PINS_LENGTH_MAX,
-  );
+  return names
+    .slice(0, PINS_MAX)
+    .filter((name) => (length += `&queue=${encodeURIComponent(name)}`.length) <= PINS_LENGTH_MAX);
 }

@@ -5,6 +5,7 @@ import { compact, exchangeLabel } from "../lib/format.js";
 import { isDeadEnd } from "../ui/explanation.js";
 import { exchangeHref, queueHref } from "../ui/links.js";
 import { protocolClass } from "../ui/parts.js";
+import { walker } from "./walk.js";
 
 /** @import { Explanation, Group, Picture, Route } from "../lib/types.js" */
 /** @import { Reading } from "./feed.js" */
@@ -79,11 +80,6 @@ export class Graph {
     if (edge && label) edge.labels = [label, ...edge.labels.filter((it) => it !== label)];
     return edge;
   }
-
-  /** @param {string} id */
-  rateOf(id) {
-    return this.nodes.get(id)?.rate ?? 0;
-  }
 }
 
 /** @param {Route} route */
@@ -106,7 +102,7 @@ export function buildGraph(vhost, reading, explanation) {
   addClients(graph, vhost, reading);
   addDetours(graph, reading.picture);
   if (explanation) mark(graph, explanation);
-  setPaces(graph, reading);
+  setPaces(graph);
   return graph;
 }
 
@@ -121,10 +117,10 @@ function addTopology(graph, vhost, { picture, rate }) {
     });
   }
   for (const { name, client_id, messages, consumers } of picture.queues) {
-    const isAway = client_id !== null && consumers === 0;
+    const presence = consumers > 0 ? "session" : "offline";
     graph.add("queue", name, {
       title: client_id ?? name,
-      detail: `${compact(messages)} queued${client_id === null ? "" : isAway ? " · offline" : " · session"}`,
+      detail: `${compact(messages)} queued${client_id === null ? "" : ` · ${presence}`}`,
       address: queueHref(vhost, name),
       rate: rate("queue in", name),
     });
@@ -183,15 +179,21 @@ function addDetours(graph, { exchanges, queues }) {
 }
 
 /**
- * The broker counts nothing per binding, so one moves as fast as the slower of its ends.
- * @type {(graph: Graph, reading: Reading) => void}
+ * The broker counts nothing per binding. But one carries no more than enters the exchanges before
+ * it, and no more than arrives in the queues behind it.
+ * @param {Graph} graph
  */
-function setPaces(graph, { picture, rate }) {
-  for (const { name } of picture.exchanges) {
-    for (const edge of graph.edges.values()) {
-      if (edge.from !== idOf("exchange", name)) continue;
-      edge.pace = Math.min(rate("exchange out", name), graph.rateOf(edge.to));
-    }
+function setPaces(graph) {
+  const routes = [...graph.edges.values()].filter((edge) => edge.kind !== "client");
+  /** @type {(id: string) => boolean} */
+  const isExchange = (id) => graph.nodes.get(id)?.role === "exchange";
+  const upstream = walker(routes, "backward", isExchange);
+  const downstream = walker(routes, "forward", isExchange);
+  /** @param {string[]} ids */
+  const total = (ids) => ids.reduce((sum, id) => sum + (graph.nodes.get(id)?.rate ?? 0), 0);
+  for (const edge of routes) {
+    const arrivals = total(downstream(edge.to).filter((id) => !isExchange(id)));
+    edge.pace = Math.min(total(upstream(edge.from)), arrivals);
   }
 }
 

@@ -10,10 +10,10 @@ import { mean } from "./order.js";
 /** @type {Record<Role, number>} */
 const NODE_WIDTHS = { publisher: 150, exchange: 146, queue: 184, consumer: 150 };
 const NODE_HEIGHT = 46;
-const NODE_GAP = 12;
+const NODE_GAP = 16;
 /** What an edge that only passes through a column takes up there. */
 const PASSAGE_HEIGHT = 2;
-const LABEL = { height: 21, characterWidth: 6.7, padding: 16, widthMax: 168, margin: 10 };
+const LABEL = { height: 21, characterWidth: 7, padding: 18, widthMax: 180, margin: 10 };
 const CURVE_WIDTH = { least: 48, most: 260 };
 const MARGIN = { top: 46, side: 18, bottom: 18 };
 const LOOP_WIDTH = 36;
@@ -26,7 +26,7 @@ const ROUNDS = 24;
 export function layOut({ columns, ways }, room) {
   // A label lies on its edge's last stretch, so each labelled edge arrives on a line of its own.
   const labelled = [...ways].filter(
-    ([edge, way]) => edge.labels.length > 0 && isForward(edge, way),
+    ([edge, way]) => edge.labels.length > 0 && way[0].id === edge.from,
   );
   const arrivals = Map.groupBy(labelled, ([, way]) => way[way.length - 1]);
   const labelRooms = columns.map((column) => {
@@ -73,7 +73,7 @@ export function layOut({ columns, ways }, room) {
     const stops = way.map((slot) => ({ ...boxOf(slot), lead: labelRooms[slot.column] }));
     const last = stops[stops.length - 1];
     last.y += offsets.get(edge) ?? 0;
-    if (way[0].column === way[1].column) {
+    if (isLoop(way)) {
       courses.set(edge, {
         path: way[0].id === edge.from ? loop(stops[0], last) : loop(last, stops[0]),
       });
@@ -81,15 +81,15 @@ export function layOut({ columns, ways }, room) {
       const label = { x: last.x - LABEL.margin, y: last.y, width: labelWidth(edge) };
       courses.set(edge, {
         path: curve(stops, isForward(edge, way)),
-        label: offsets.has(edge) ? label : undefined,
+        label: edge.labels.length > 0 ? label : undefined,
       });
     }
   }
   return { width, height, headings, boxes, courses };
 }
 
-/** @type {(edge: Edge, way: Slot[]) => boolean} */
-const isForward = (edge, [first, second]) => first.id === edge.from && first.column < second.column;
+/** @param {Slot[]} way */
+const isLoop = ([first, second]) => first.column === second.column;
 
 /** @param {Slot[]} column */
 const roleOf = (column) => column.find((slot) => slot.node)?.node?.role ?? "exchange";
@@ -100,6 +100,7 @@ export const labelText = ({ labels }) =>
 
 /** @param {Edge} edge */
 function labelWidth(edge) {
+  if (edge.labels.length === 0) return 0;
   return Math.min(
     Math.ceil(labelText(edge).length * LABEL.characterWidth) + LABEL.padding,
     LABEL.widthMax,

@@ -11,7 +11,7 @@
  * @property {Slot[]} left
  * @property {Slot[]} right
  */
-/** @typedef {{columns: Slot[][], ways: Map<Edge, Slot[]>}} Order Each way goes from left to right. */
+/** @typedef {{columns: Slot[][], ways: Map<Edge, Slot[]>}} Order Ways go from left to right. */
 
 const EXCHANGE_COLUMNS_MAX = 3;
 const SWEEPS = 12;
@@ -21,7 +21,7 @@ export const mean = (numbers) => numbers.reduce((sum, it) => sum + it, 0) / numb
 
 /**
  * @param {Graph} graph
- * @param {Map<string, number>} before The ranks of the last order, which is kept unless it can be bettered.
+ * @param {Map<string, number>} before The last order's ranks, kept unless they can be bettered.
  * @param {boolean} [isSettled] The graph has the shape that it had then, so nothing may move.
  * @returns {Order}
  */

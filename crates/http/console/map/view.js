@@ -7,6 +7,7 @@ import { foreign, protocolClass } from "../ui/parts.js";
 import { Graph } from "./graph.js";
 import { labelText, layOut } from "./layout.js";
 import { order } from "./order.js";
+import { trace } from "./walk.js";
 
 /** @import { Edge, MapNode } from "./graph.js" */
 /** @import { Box, Course } from "./layout.js" */
@@ -25,8 +26,8 @@ export class MapView {
   element = h("div.map");
   #graph = new Graph();
   #order = order(this.#graph, new Map());
-  /** @type {string | undefined} The node whose ways are traced. */
-  #pointedAt;
+  /** The id of the node whose ways are traced. */
+  #pointedAt = "";
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
@@ -46,8 +47,7 @@ export class MapView {
     this.#draw();
   }
 
-  /** @param {string} [id] */
-  #pointAt(id) {
+  #pointAt(id = "") {
     this.#pointedAt = id;
     // A node also loses the focus while it is being removed, in the midst of a drawing.
     requestAnimationFrame(() => this.#draw());
@@ -58,7 +58,7 @@ export class MapView {
     const room = this.element.clientWidth;
     const { width, height, headings, boxes, courses } = layOut(this.#order, room);
     const scale = Math.max(room / width, SCALE_MIN);
-    const traced = trace(this.#graph, this.#pointedAt);
+    const traced = this.#graph.nodes.has(this.#pointedAt) && trace(this.#graph, this.#pointedAt);
     /** @param {MapNode | Edge} part */
     const looks = (part) => {
       const isDim = traced ? !traced.has(part.id) : this.#graph.isExplained && !part.mark;
@@ -98,30 +98,6 @@ export class MapView {
   }
 }
 
-/**
- * The nodes and edges that lead to a node or from it.
- * @param {Graph} graph
- * @param {string} [start]
- */
-function trace({ nodes, edges }, start) {
-  if (start === undefined || !nodes.has(start)) return undefined;
-  const found = new Set([start]);
-  for (const [near, far] of /** @type {const} */ ([
-    ["from", "to"],
-    ["to", "from"],
-  ])) {
-    const onward = Map.groupBy(edges.values(), (edge) => edge[near]);
-    const reached = new Set([start]);
-    for (const id of reached) {
-      for (const edge of onward.get(id) ?? []) {
-        reached.add(edge[far]);
-        found.add(edge.id).add(edge[far]);
-      }
-    }
-  }
-  return found;
-}
-
 function arrowhead() {
   const attributes = { id: "arrowhead", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto" };
   const size = { markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse" };
@@ -153,7 +129,7 @@ function labelView(edge, { label }, looks) {
   );
 }
 
-/** @type {(node: MapNode, box: Box, looks: string, pointAt: (id?: string) => void) => HTMLElement} */
+/** @type {(node: MapNode, box: Box, looks: string, pointAt: (id?: string) => void) => Node} */
 function nodeView(node, { x, y, width, height }, looks, pointAt) {
   const { id, role, title, detail, mark } = node;
   const [enter, leave] = [() => pointAt(id), () => pointAt()];

@@ -79,7 +79,7 @@ function bindingList(signal, path, otherEnd, add) {
     whenEmpty: () =>
       empty(
         "No bindings",
-        "A binding carries an exchange's messages to a queue or another exchange. Add one to route them.",
+        "Add one to carry an exchange's messages to a queue or another exchange.",
       ),
   });
 }

@@ -64,10 +64,7 @@ function redrive({ vhost, name }, report) {
   ask({
     title: ["Redrive ", foreign(name)],
     about: [
-      h(
-        "p",
-        "Dead letters go back to the queues in which they died. Cancelling stops it, and loses none.",
-      ),
+      h("p", "Dead letters go back to the queues in which they died. Cancelling loses none."),
       progress,
     ],
     fields: { most: numberField("How many", { min: 1, placeholder: "All" }) },

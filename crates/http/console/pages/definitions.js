@@ -27,8 +27,7 @@ export function definitionsPage() {
     confirm({
       verb: "Import",
       subject: foreign(file?.name ?? ""),
-      consequence:
-        "Users, permissions and policies of the same names are replaced. All is imported, or nothing.",
+      consequence: "Users, permissions and policies of the same names are replaced.",
       async action() {
         patch(result);
         /** @type {string[]} */

@@ -1,4 +1,4 @@
-import { hasTag, mayUse } from "../lib/account.js";
+import { account, hasTag, mayUse } from "../lib/account.js";
 import { amend, here } from "../lib/address.js";
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
@@ -6,7 +6,7 @@ import { MapView, legend } from "../map/view.js";
 import { MapFeed } from "../map/feed.js";
 import { buildGraph } from "../map/graph.js";
 import { explain, questionQuery, reasoning, verdict } from "../ui/explanation.js";
-import { addressField, fixedField, nameField, select, textField } from "../ui/fields.js";
+import { addressField, choiceField, nameField, select, textField } from "../ui/fields.js";
 import { form } from "../ui/form.js";
 import { searchBox } from "../ui/list.js";
 import { watch } from "../ui/live.js";
@@ -56,7 +56,7 @@ export function mapPage({ signal, vhost }) {
   return [
     heading(
       "Routing map",
-      "Who publishes what, the way it takes, and who gets it.",
+      "The ways that messages take. Explain lights up where one would go, and sends nothing.",
       searchBox(signal, "Find queues", refresh),
       limit,
     ),
@@ -105,17 +105,17 @@ function headersOf(json) {
 function explainer(signal, vhost, light) {
   const { query } = here();
   const answer = h("div.slot");
-  /** @type {(label: string, value?: string) => import("../ui/fields.js").Field<string>} */
-  const senderField = (label, value) =>
-    hasTag("administrator") ? textField(label, { value }) : fixedField("");
   const fields = {
     exchange: nameField("Exchange", () => ["exchanges", vhost], {
       value: query.exchange ?? "amq.topic",
     }),
     address: addressField(query, { routing_key: "plant.7.temp", topic: "plant/7/temp" }),
     headers: pairsField("Headers", "header", { given: headersOf(query.headers) }),
-    user: senderField("As user", query.user),
-    client_id: senderField("With client id", query.client_id),
+    // Only an administrator may ask about somebody else.
+    user: hasTag("administrator")
+      ? textField("As user", { value: query.user })
+      : choiceField("As user", ["", account.name], query.user),
+    client_id: textField("With client id", { value: query.client_id }),
   };
   const { exchange, address, ...further } = fields;
   const more = h(

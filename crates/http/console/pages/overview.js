@@ -19,6 +19,7 @@ import {
 import { protocolBadge, protocolClass, rateOf, tiles } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { BrokerNode, Overview } from "../lib/types.js" */
 
 /** @type {import("../router.js").Page} */
@@ -97,7 +98,7 @@ function protocols(overview) {
  * @param {Overview} overview
  */
 function resources(node, { alarms }) {
-  /** @type {(used: number, limit: number, format: (value: number) => string) => import("../lib/dom.js").Child} */
+  /** @type {(used: number, limit: number, format: (value: number) => string) => Child} */
   const gauge = (used, limit, format) => [
     format(used),
     muted(` of ${format(limit)}`),

@@ -13,6 +13,8 @@ import { bindingsToQueue } from "./bindings.js";
 import { browser } from "./browse.js";
 import { queueFeatures } from "./queues.js";
 
+/** @import { Query } from "../lib/api.js" */
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Consumer, Queue } from "../lib/types.js" */
 
 const FIGURES = "messages_ready,messages_unacknowledged,consumers,message_stats";
@@ -23,7 +25,7 @@ export async function queuePage({ signal, names: [vhost, name] }) {
   /** @type {Queue} */
   const queue = await get(path, {}, signal);
   const { may } = queue;
-  /** @type {(query: () => import("../lib/api.js").Query, draw: (queue: any) => import("../lib/dom.js").Child) => Node[]} */
+  /** @type {(query: () => Query, draw: (queue: Queue) => Child) => Node[]} */
   const livePart = (query, draw) => live(signal, (round) => get(path, query(), round), draw);
   return [
     heading(
@@ -82,7 +84,7 @@ function activity(queue) {
   return [h("div.columns", lengthChart(queue), chart("Rates", rates)), card("Details", settings)];
 }
 
-/** @param {{consumer_details: Consumer[]}} queue */
+/** @param {Queue} queue */
 function consumers({ consumer_details }) {
   /** @type {import("../ui/table.js").Columns<Consumer>} */
   const columns = [

@@ -48,7 +48,7 @@ export function retainedList(signal, exchange) {
     whenEmpty: () =>
       empty(
         "No retained messages",
-        "Publish with RETAIN or the header x-retain, and later subscribers get the last value at once.",
+        "Publish with RETAIN or the header x-retain to keep a last value.",
       ),
   });
 }

@@ -25,9 +25,13 @@ import {
 import { table } from "../ui/table.js";
 import { deleteRetainedButton } from "./retained.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Topic } from "../lib/topic-tree.js" */
 /** @import { Exchange, TapEvent } from "../lib/types.js" */
-/** @typedef {{topic: Topic, depth: number, isMore?: boolean}} Row With `isMore`, it offers more of its children. */
+/**
+ * A topic, or with `isMore`, the offer of more of its children.
+ * @typedef {{topic: Topic, depth: number, isMore?: boolean}} Row
+ */
 
 const CHILDREN_AT_A_TIME = 50;
 /** Topics open by themselves while the tree has fewer rows, and no more levels, than these. */
@@ -142,7 +146,7 @@ function treeView(signal, exchange, under) {
     unfoldSome();
     const rows = rowsBelow(tree.root, 0);
     const columns = [{ title: "Topic", cell: label }, ...valueColumns(exchange)];
-    const full = `Only the first ${count(SEEN_TOPICS_MAX)} topics are followed. Start lower to see others.`;
+    const full = `Only ${count(SEEN_TOPICS_MAX)} topics are followed. Start lower to see others.`;
     patch(status, tapState());
     patch(
       content,
@@ -212,7 +216,7 @@ function valueColumns(exchange) {
       retained && exchange.may.write && deleteRetainedButton(exchange, retained.topic);
     return [removal, h("a.button.small", { href: address }, "Tap")];
   }
-  /** @type {(cell: (topic: Topic) => import("../lib/dom.js").Child) => (row: Row) => import("../lib/dom.js").Child} */
+  /** @type {(cell: (topic: Topic) => Child) => (row: Row) => Child} */
   const of = (cell) => (row) => !row.isMore && cell(row.topic);
   return [
     { title: "Last value", wide: true, cell: of(value) },

@@ -116,8 +116,7 @@ function deleteVhost(name) {
   confirm({
     verb: "Delete",
     subject: foreign(name),
-    consequence:
-      "Every queue, message, exchange and permission in it is lost, and its connections are closed.",
+    consequence: "All that is in it is lost, and its connections are closed.",
     async action() {
       await remove(["vhosts", name]);
       go(href(["vhosts"], here().query.vhost === name ? { vhost: null } : {}));

@@ -8,7 +8,11 @@ import { code, foreign, muted, notice } from "./parts.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Address, Explanation, Step, Table } from "../lib/types.js" */
-/** @typedef {{exchange: string, address: Address, headers: Table, user?: string, client_id?: string}} Question */
+/**
+ * @typedef {{
+ *   exchange: string, address: Address, headers: Table, user?: string, client_id?: string,
+ * }} Question
+ */
 
 const NAMED_QUEUES_MAX = 8;
 const STEPS_MAX = 100;

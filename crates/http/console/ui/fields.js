@@ -13,7 +13,7 @@ import { batched } from "../lib/poll.js";
  * @template Value
  * @typedef {{element: HTMLElement, read: () => Value}} Field
  */
-/** @typedef {Attributes & {hint?: string}} Options Any but `hint` is an attribute of the control. */
+/** @typedef {Attributes & {hint?: string}} Options All but `hint` are the control's attributes. */
 
 const SUGGESTIONS_MAX = 20;
 const TYPING_MS = 200;

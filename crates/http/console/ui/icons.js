@@ -9,7 +9,12 @@ const circle = (x, y, radius) =>
 
 const PATHS = {
   overview: "M3 12h4l3-7 4 14 3-7h4",
-  map: `M7 12c6 0 4-6 10-6M7 12c6 0 4 6 10 6${circle(5, 12, 2)}${circle(19, 6, 2)}${circle(19, 18, 2)}`,
+  map: [
+    "M7 12c6 0 4-6 10-6M7 12c6 0 4 6 10 6",
+    circle(5, 12, 2),
+    circle(19, 6, 2),
+    circle(19, 18, 2),
+  ].join(""),
   topics: "M4 5h10M7 5v14h4M7 12h4M14 12h6M14 19h6",
   queue: "M3 7h18v10H3zM12 7v10M16.5 7v10",
   exchange: "M3 7h4l9 10h5M3 17h4l9-10h5M18 4l3 3-3 3M18 14l3 3-3 3",

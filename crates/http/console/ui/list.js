@@ -87,7 +87,7 @@ export function pagedList(signal, { path, query, noun, columns, key, whenEmpty, 
     const order = sort && { sort: sort.replace(/^-/, ""), sort_reverse: sort.startsWith("-") };
     /** @param {number} page */
     const getPage = (page) =>
-      get(path, { ...query, ...order, name: q, page, page_size: PAGE_SIZE }, round);
+      get(path, { ...query, ...order, search: q, page, page_size: PAGE_SIZE }, round);
     try {
       return await getPage(pageNumber());
     } catch (error) {
