@@ -23,12 +23,17 @@ use crate::settings::{Protocol, Settings};
 use crate::tokens::TokenKeysError;
 use crate::{api, memory, seed, tokens};
 
+const JSON: WebSocketProtocol = WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{");
+
 static WEBSOCKET_PROTOCOLS: [WebSocketProtocol; 4] = [
     WebSocketProtocol::of::<MqttSession>(&["mqtt", "mqttv3.1"], b"\x10"),
     WebSocketProtocol::of::<StompSession>(&["v12.stomp", "v11.stomp", "v10.stomp", "stomp"], b"CS"),
     WebSocketProtocol::of::<AmqpSession>(&["amqp"], b"A"),
-    WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{"),
+    JSON,
 ];
+
+/// So that the command line needs only one address.
+static HTTP_WEBSOCKET_PROTOCOLS: [WebSocketProtocol; 1] = [JSON];
 
 static WEBSOCKET_FILES: [PublicFile; 1] = [warren_ws_json::BROWSER_MODULE];
 
@@ -88,7 +93,9 @@ impl Server {
                 Protocol::Amqp | Protocol::Amqps => gateway.serve_tcp::<AmqpSession>(listener),
                 Protocol::Mqtt | Protocol::Mqtts => gateway.serve_tcp::<MqttSession>(listener),
                 Protocol::Stomp | Protocol::Stomps => gateway.serve_tcp::<StompSession>(listener),
-                Protocol::Http | Protocol::Https => gateway.serve_http(listener, api.clone()),
+                Protocol::Http | Protocol::Https => {
+                    gateway.serve_http(listener, api.clone(), &HTTP_WEBSOCKET_PROTOCOLS)
+                }
                 Protocol::WebSocket | Protocol::SecureWebSocket => {
                     gateway.serve_websocket(listener, &WEBSOCKET_PROTOCOLS, &WEBSOCKET_FILES)
                 }

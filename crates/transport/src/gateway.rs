@@ -2,10 +2,12 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::Either;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::{Request, Response};
@@ -69,15 +71,20 @@ impl Gateway {
             let patience = visitor.login_deadline - Instant::now();
             let upgrade = tower::service_fn(move |request| {
                 let response = websocket::respond(&upgrader, protocols, files, request, &visitor);
-                std::future::ready(Ok(response))
+                ready(Ok(response))
             });
             gateway.clone().speak_http(socket, arrival, patience, upgrade)
         });
     }
 
     /// Each request has an [`Arrival`] among its extensions. One from a foreign page is refused.
-    pub fn serve_http<S, B>(&self, listener: Listener, service: S)
-    where
+    /// An upgrade at `/ws` is to one of `protocols`, and does not reach the service.
+    pub fn serve_http<S, B>(
+        &self,
+        listener: Listener,
+        service: S,
+        protocols: &'static [WebSocketProtocol],
+    ) where
         S: tower::Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
         S: Clone + Send + 'static,
         S::Future: Send,
@@ -85,10 +92,18 @@ impl Gateway {
         B: From<String> + Send + 'static,
     {
         self.accept(listener, "HTTP", move |gateway, socket, Visitor { arrival, .. }| {
-            let (service, allowed) = (service.clone(), Arc::clone(&gateway.allowed_origins));
-            let connection = arrival.clone();
+            let (host, service, connection) = (gateway.clone(), service.clone(), arrival.clone());
             let guarded = tower::service_fn(move |request| {
-                web::guarded(service.clone(), Arc::clone(&allowed), connection.clone(), request)
+                let arrival = connection.clone();
+                if !websocket::is_asked_for(&request) {
+                    let allowed = Arc::clone(&host.allowed_origins);
+                    return Either::Left(web::guarded(service.clone(), allowed, arrival, request));
+                }
+                // From now, since the connection may have served other requests for long.
+                let visitor =
+                    Visitor { arrival, login_deadline: Instant::now() + host.login_timeout };
+                let response = websocket::respond(&host, protocols, &[], request, &visitor);
+                Either::Right(ready(Ok(response.map(B::from))))
             });
             gateway.clone().speak_http(socket, arrival, gateway.login_timeout, guarded)
         });

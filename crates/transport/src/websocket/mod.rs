@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, SEC_WEBSOCKET_PROTOCOL};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -25,7 +25,8 @@ use crate::listener::Visitor;
 use crate::socket::Socket;
 use crate::{Cause, Gateway, Session, web};
 
-const PATHS: [&str; 2] = ["/ws", "/mqtt"];
+const USUAL_PATH: &str = "/ws";
+const PATHS: [&str; 2] = [USUAL_PATH, "/mqtt"];
 
 type Running = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -54,6 +55,11 @@ impl WebSocketProtocol {
             bytes_max: S::websocket_bytes_max,
         }
     }
+}
+
+/// On a listener that serves other things too.
+pub(crate) fn is_asked_for(request: &Request<Incoming>) -> bool {
+    request.uri().path() == USUAL_PATH && request.headers().contains_key(UPGRADE)
 }
 
 pub(crate) fn respond(
