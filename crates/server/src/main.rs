@@ -4,6 +4,8 @@ mod api;
 mod banner;
 mod check;
 mod demo;
+#[cfg(test)]
+mod help_tests;
 mod log;
 mod memory;
 mod seed;
@@ -18,9 +20,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use warren_cli::examples;
 use warren_transport::Certificates;
 
 use crate::server::Server;
@@ -35,6 +38,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Settings come from the file that --config names, then from WARREN_* variables, then from flags.
 #[derive(Parser)]
 #[command(name = "warren", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = examples!["warren", "warren demo", "warren help queues peek"])]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -45,8 +49,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Runs the broker, which is also what happens without a command
+    #[command(after_help = examples!["warren serve --config warren.toml", "warren serve --bind 0.0.0.0 --stomp off"])]
     Serve(Box<Flags>),
     /// Verifies a data folder that no broker is using
+    #[command(after_help = examples!["warren check --data-dir /var/lib/warren --repair"])]
     Check {
         #[command(flatten)]
         place: PlaceFlags,
@@ -55,9 +61,25 @@ enum Command {
         repair: bool,
     },
     /// Measures this or any other broker, and checks every message
+    #[command(after_help = examples![
+        "warren bench",
+        "warren bench mqtt://broker --publishers 200 --guarantee ack",
+    ])]
     Bench(Box<warren_bench::Options>),
     /// Runs a throwaway broker with simulated clients, to see Warren at work
+    #[command(after_help = examples!["warren demo"])]
     Demo(demo::Options),
+    #[command(flatten)]
+    Remote(Box<warren_cli::Command>),
+    /// Prints a script with which a shell completes these commands
+    #[command(after_help = examples![
+        "warren completions bash > ~/.local/share/bash-completion/completions/warren",
+        "warren completions fish | source",
+    ])]
+    Completions {
+        /// The shell
+        shell: warren_cli::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -77,11 +99,19 @@ fn main() -> ExitCode {
         }
         Command::Bench(options) => bench(*options),
         Command::Demo(options) => demo::run(&options),
+        Command::Remote(command) => return conclude(command.run()),
+        Command::Completions { shell } => {
+            return conclude(warren_cli::print_completions(shell, Arguments::command()));
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => fail(&error.to_string()),
     }
+}
+
+fn conclude(outcome: Result<(), warren_cli::Failure>) -> ExitCode {
+    outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }
 
 /// Always one line, whatever the cause quotes.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 use tokio_tungstenite::tungstenite::http::Uri;
+use warren_core::{DEFAULT_VHOST, GUEST};
 
 use crate::{Error, Result};
 
@@ -39,6 +40,12 @@ impl Protocol {
 }
 
 impl Address {
+    /// For the guest, in the default vhost, over plain TCP.
+    pub fn new(protocol: Protocol, host: String, port: u16) -> Self {
+        let (user, password, vhost) = (GUEST.into(), GUEST.into(), DEFAULT_VHOST.into());
+        Self { protocol, has_tls: false, host, port, websocket_path: None, user, password, vhost }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = || Error::of("a URL is SCHEME://[USER:PASSWORD@]HOST[:PORT][/PATH]");
         let uri: Uri = text.parse().map_err(|_| malformed())?;

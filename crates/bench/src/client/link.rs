@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use futures_util::{SinkExt, StreamExt};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -40,12 +41,15 @@ pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> 
     }
 }
 
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "the listeners use ring too")]
+    rustls::crypto::ring::default_provider().into()
+}
+
 pub fn connector(authorities_file: Option<&Path>) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(authorities(authorities_file)?);
-    #[expect(deprecated, reason = "the listeners use ring too")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into());
+    let builder = ClientConfig::builder_with_provider(crypto_provider());
     let builder = builder.with_safe_default_protocol_versions().map_err(Error::of)?;
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
@@ -87,13 +91,25 @@ impl Link {
             }
             Self::Messages(socket, _) => loop {
                 let message = socket.next().await.ok_or_else(|| Error::of(CLOSED))?;
-                if let data @ (Message::Text(_) | Message::Binary(_)) =
-                    message.map_err(Error::of)?
-                {
-                    input.extend_from_slice(&data.into_data());
-                    return Ok(());
+                match message.map_err(Error::of)? {
+                    data @ (Message::Text(_) | Message::Binary(_)) => {
+                        input.extend_from_slice(&data.into_data());
+                        return Ok(());
+                    }
+                    Message::Close(Some(frame)) if !frame.reason.is_empty() => {
+                        return Err(Error::of(format!("{CLOSED}: {}", frame.reason)));
+                    }
+                    _ => {}
                 }
             },
+        }
+    }
+
+    /// Tells the broker that the end is meant.
+    pub async fn close(&mut self) -> Result<()> {
+        match self {
+            Self::Bytes(stream) => stream.shutdown().await.map_err(Error::of),
+            Self::Messages(socket, _) => socket.close().await.map_err(Error::of),
         }
     }
 

@@ -11,7 +11,7 @@ use tokio_rustls::TlsConnector;
 pub use self::address::{Address, Protocol};
 use self::dialect::Dialect;
 pub use self::dialect::Heard;
-pub use self::link::{Link, authorities, connector};
+pub use self::link::{Link, authorities, connector, crypto_provider};
 pub use self::part::{Guarantee, Part, Publishing, Subscription, Topics};
 use crate::{Error, Result};
 

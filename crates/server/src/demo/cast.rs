@@ -57,14 +57,10 @@ pub(super) fn actors(listener: impl Fn(Protocol) -> SocketAddr) -> Vec<Actor> {
 impl Actor {
     fn new(protocol: Protocol, listener: SocketAddr, user: &str, name: &str) -> Self {
         let address = Address {
-            protocol,
-            has_tls: false,
-            host: listener.ip().to_string(),
-            port: listener.port(),
             websocket_path: (protocol == Protocol::Json).then(|| "/ws".into()),
             user: user.into(),
             password: PASSWORD.into(),
-            vhost: "/".into(),
+            ..Address::new(protocol, listener.ip().to_string(), listener.port())
         };
         let part = Part {
             address,

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::Level;
 use warren_bench::client::{self, Client};
-use warren_core::{Broker, Operator};
+use warren_core::{Broker, Hashing, Operator};
 
 use crate::server::Server;
 use crate::settings::{Flags, Protocol, Settings, SettingsError};
@@ -71,7 +71,9 @@ fn settings(folder: &Path, wants_free_ports: bool) -> Result<Settings, SettingsE
         listeners.iter_mut().for_each(|(_, address)| address.set_port(0));
         listeners.dedup();
     }
-    Ok(Settings { data_dir: folder.into(), log_level: Level::ERROR, ..settings })
+    // Its passwords are no secret, and are set again whenever an actor comes back.
+    let password_hashing = Hashing::Sha256;
+    Ok(Settings { data_dir: folder.into(), password_hashing, log_level: Level::ERROR, ..settings })
 }
 
 /// Returns when all are connected.

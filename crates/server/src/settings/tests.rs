@@ -132,3 +132,12 @@ fn a_mistake_in_a_variable_is_named() {
     let error = load("", &[("WARREN_LOGIN_TIMEOUT", "soon")], "").unwrap_err();
     assert_eq!(error, "WARREN_LOGIN_TIMEOUT: 'soon' is not a time from 1ms to 24h, such as 10s");
 }
+
+#[test]
+fn no_setting_shares_a_variable_with_the_remote_commands() {
+    let variable = |name: &str| {
+        assert!(!warren_cli::VARIABLES.contains(&name), "{name}");
+        None
+    };
+    Settings::load(Flags::default(), variable).unwrap();
+}

@@ -1,0 +1,56 @@
+//! `warren definitions`.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use ureq::http::Method;
+
+use super::manager::{Manager, items};
+use crate::examples;
+use crate::failure::{Failure, Result};
+use crate::terminal::table::plain;
+use crate::terminal::{json_line, note, print_lines};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Verb {
+    /// Prints those of the broker, with its users' password hashes, or those of one --vhost
+    #[command(after_help = examples!["warren definitions export > definitions.json"])]
+    Export,
+    /// Adds those of an export, Warren's or RabbitMQ's: all of them, or none
+    #[command(after_help = examples!["warren definitions import definitions.json"])]
+    Import {
+        /// The export, or - for stdin
+        file: PathBuf,
+    },
+}
+
+pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
+    let call = manager.all("definitions").patient();
+    match verb {
+        // Indented, since it is kept in files and compared.
+        Verb::Export => manager
+            .print(&call.get()?, |it| print_lines(format!("{it:#}").lines().map(json_line)))
+            .map(drop),
+        Verb::Import { file } => {
+            let bytes = read(&file).map_err(|error| Failure::unreadable(&file, error))?;
+            let answer = Some(call.send(Method::POST, &bytes)?).filter(|it| !it.is_empty());
+            let warn = |answer: &Value| {
+                items(&answer["warnings"])
+                    .iter()
+                    .for_each(|it| note(&format!("Warning: {}", plain(it))));
+                Ok(())
+            };
+            manager.print(answer.as_deref().unwrap_or(r#"{"warnings":[]}"#), warn).map(drop)
+        }
+    }
+}
+
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    if file != "-" {
+        return fs::read(file);
+    }
+    let mut bytes = vec![];
+    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+}
