@@ -21,7 +21,7 @@ const COLUMNS: &[Column] = &[
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
-    /// Lists bindings; the filter is for the name of their source
+    /// Lists bindings; the filter is for the source, the key and the destination
     #[command(after_help = examples!["warren bindings list orders", "warren bindings list --queue jobs"])]
     List {
         /// Only those that lead to this queue

@@ -20,7 +20,7 @@ const COLUMNS: &[Column] = &[
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
-    /// Lists connections
+    /// Lists connections; the filter is for the addresses, the user and the client's name
     #[command(after_help = examples!["warren connections list 10.0.0.7 --sort connected_at"])]
     List(Listing),
     /// Shows all that is known of a connection

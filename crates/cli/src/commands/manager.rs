@@ -16,7 +16,7 @@ pub(super) struct Manager {
 
 #[derive(clap::Args)]
 pub(super) struct Listing {
-    /// Only those whose name contains this, in any case
+    /// Only those that this is found in, in any case
     filter: Option<String>,
     /// A field of the JSON to sort by, with dots into it
     #[arg(long, value_name = "FIELD")]
@@ -71,7 +71,7 @@ impl Manager {
 
     /// A column `vhost` is left out if there is only the chosen one.
     pub(super) fn list(&self, call: Call<'_>, listing: &Listing, columns: &[Column]) -> Result {
-        let call = (call.query("name", listing.filter.as_ref()))
+        let call = (call.query("search", listing.filter.as_ref()))
             .query("sort", listing.sort.as_ref())
             .flag("sort_reverse", listing.reverse);
         if self.wants_json {

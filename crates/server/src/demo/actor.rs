@@ -10,7 +10,7 @@ use warren_bench::client::{Client, Heard, Part};
 use super::Stage;
 
 /// Long enough to see on the map that a client has gone.
-const RECONNECT_DELAY: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_secs(3);
 /// Rates swell and ebb by a third over this time, so that the charts have a shape.
 const TIDE: Duration = Duration::from_secs(90);
 
