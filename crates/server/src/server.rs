@@ -23,7 +23,8 @@ use crate::settings::{Protocol, Settings};
 use crate::tokens::TokenKeysError;
 use crate::{api, memory, seed, tokens};
 
-const JSON: WebSocketProtocol = WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{");
+const JSON: WebSocketProtocol =
+    WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{").without_goodbye();
 
 static WEBSOCKET_PROTOCOLS: [WebSocketProtocol; 4] = [
     WebSocketProtocol::of::<MqttSession>(&["mqtt", "mqttv3.1"], b"\x10"),

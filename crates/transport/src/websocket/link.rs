@@ -36,6 +36,7 @@ pub(crate) struct WebSocket {
     /// Whether the last message was a text message.
     was_text: bool,
     pub(super) takes_text: bool,
+    pub(super) close_is_goodbye: bool,
     /// Taken from the session, and not yet given to the stream.
     outgoing: std::vec::IntoIter<Frame>,
     unsent_pongs: usize,
@@ -58,6 +59,7 @@ impl WebSocket {
             peeked: None,
             was_text: false,
             takes_text: true,
+            close_is_goodbye: false,
             outgoing: Default::default(),
             unsent_pongs: 0,
         }
@@ -94,6 +96,7 @@ impl WebSocket {
                     self.stream.get_mut().has_progressed = false;
                     continue;
                 }
+                Some(Ok(Message::Close(_))) if self.close_is_goodbye => Ending::Requested,
                 Some(Ok(Message::Close(_))) | None => Ending::Disconnected,
                 Some(Err(error)) => self.ending_for(error),
             };

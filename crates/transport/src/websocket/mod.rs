@@ -36,6 +36,7 @@ pub struct WebSocketProtocol {
     first_bytes: &'static [u8],
     run: fn(WebSocket, Arc<Broker>, Visitor) -> Running,
     bytes_max: fn(usize) -> usize,
+    close_is_goodbye: bool,
 }
 
 impl WebSocketProtocol {
@@ -53,7 +54,13 @@ impl WebSocketProtocol {
                 Box::pin(Connection::<S, _>::new(link, broker, visitor).run())
             },
             bytes_max: S::websocket_bytes_max,
+            close_is_goodbye: false,
         }
+    }
+
+    /// For a protocol that has no goodbye but the WebSocket's close frame.
+    pub const fn without_goodbye(self) -> Self {
+        Self { close_is_goodbye: true, ..self }
     }
 }
 
@@ -137,7 +144,10 @@ async fn open(
         None => recognise(&gateway, &mut link, protocols, visitor.login_deadline).await,
     };
     match protocol {
-        Ok(protocol) => Some((protocol.run)(link, gateway.broker, visitor)),
+        Ok(protocol) => {
+            link.close_is_goodbye = protocol.close_is_goodbye;
+            Some((protocol.run)(link, gateway.broker, visitor))
+        }
         Err(ending) => {
             ending.log(&visitor.arrival, None);
             timeout(LINGER_TIME_MAX, link.close(&ending)).await.ok();
