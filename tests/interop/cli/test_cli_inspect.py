@@ -53,7 +53,9 @@ def test_explain(cli, amqp):
 def test_explain_says_whether_a_user_may_publish(cli, api, vhost, amqp):
     user, _ = api.user(vhost), amqp.queue(bind=[("amq.topic", "#")])
     cli(f"permissions set-topics {user} --write ^{{client_id}}")
-    assert f"{user} may publish there." in cli(f"explain -t dev/a --as {user} --client-id dev")
+    assert f"User '{user}' may publish there." in cli(
+        f"explain -t dev/a --as {user} --client-id dev"
+    )
     assert user in cli(f"explain -t dev/a --as {user} --client-id other", DENIED)
 
 
@@ -99,6 +101,18 @@ def test_peek_goes_on_past_one_page(cli, amqp):
     amqp.queue(name="jobs")
     cli("pub -q jobs -l", stdin=b"\n" * 10_001 + b"last\n")
     assert cli.column("queues peek jobs -n 99999", "PAYLOAD")[10_000:] == ["-", "last"]
+
+
+def test_peek_goes_on_past_a_page_that_large_messages_end(cli, amqp):
+    amqp.fill(amqp.queue(name="jobs"), *[bytes(16 << 20)] * 4, b"last")
+    assert cli.column("queues peek jobs", "PAYLOAD")[4:] == ["last"]
+
+
+def test_disconnects_tell_a_goodbye_from_a_loss(cli, start):
+    cli("pub -t a --retain x")
+    eventually(lambda: [it["expected"] for it in cli.json("disconnects")], [True])
+    start("sub -t a").shows("Waiting").process.kill()
+    eventually(lambda: [it["expected"] for it in cli.json("disconnects")], [False, True])
 
 
 def test_redrive(cli, amqp):

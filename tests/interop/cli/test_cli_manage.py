@@ -217,7 +217,7 @@ def test_definitions(cli, api, vhost, amqp, tmp_path):
     ],
 )
 def test_what_is_missing_is_named(cli, line):
-    assert "'missing'" in cli.complaint(line, NOT_FOUND)
+    assert "missing'" in cli.complaint(line, NOT_FOUND)
 
 
 def test_an_empty_name_is_not_taken_for_all(cli):

@@ -57,10 +57,10 @@ fn describe(answer: &Value) -> Result {
             ["destination_type", "destination", "reason"].map(|it| plain(&miss[it]));
         format!("{kind} '{name}': {reason}")
     });
-    let user = &answer["user"];
-    match user["may_publish"].as_bool() {
-        Some(true) => lines.push(format!("{} may publish there.", plain(&user["name"]))),
-        Some(false) => lines.push(plain(&user["reason"])),
+    let [name, reason] = ["name", "reason"].map(|it| plain(&answer["user"][it]));
+    match answer["user"]["may_publish"].as_bool() {
+        Some(true) => lines.push(format!("User '{name}' may publish there.")),
+        Some(false) => lines.push(format!("User '{name}' may not publish there: {reason}")),
         None => {}
     }
     print_lines(lines.iter().map(|it| printable(it)))

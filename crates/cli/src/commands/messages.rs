@@ -1,5 +1,6 @@
 //! Lists of messages, which the API gives a page at a time.
 
+use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -10,6 +11,8 @@ use crate::terminal::table::{Column, plain};
 use crate::terminal::{hint, print_json};
 
 const PAGE_SIZE_MAX: u64 = 10_000;
+/// Half of where the broker ends a page, since it counts more than the payloads.
+const ROOMY_PAGE_BYTES_MAX: usize = 32 << 20;
 /// How much of a payload is shown, unless as JSON.
 const EXCERPT_BYTES: u64 = 120;
 
@@ -38,18 +41,30 @@ pub(super) fn list(manager: &Manager, call: Call<'_>, span: &Span, columns: &[Co
             hint(&format!("There may be more, from --offset {offset}."));
             break;
         }
-        // A short page is not the last if its messages are large.
-        let page = call.clone().query("offset", Some(offset)).query("limit", Some(limit)).get()?;
-        let page: Vec<_> = serde_json::from_str(&page)?;
-        if page.is_empty() {
+        let answer =
+            call.clone().query("offset", Some(offset)).query("limit", Some(limit)).get()?;
+        let page: Vec<Box<RawValue>> = serde_json::from_str(&answer)?;
+        let is_last = (page.len() as u64) < limit && !may_be_full(&answer)?;
+        messages.extend(page.into_iter().take(limit as usize));
+        if is_last {
             break;
         }
-        messages.extend(page.into_iter().take(limit as usize));
     }
     match manager.wants_json {
         true => print_json(&serde_json::to_string(&messages)?),
         false => print_items(columns, &messages),
     }
+}
+
+/// A page of large messages ends early. Asking on after any other would repeat a message if the list
+/// has grown since.
+fn may_be_full(page: &str) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Size {
+        payload_bytes: usize,
+    }
+    let sizes: Vec<Size> = serde_json::from_str(page)?;
+    Ok(page.len() + sizes.iter().map(|it| it.payload_bytes).sum::<usize>() > ROOMY_PAGE_BYTES_MAX)
 }
 
 pub(super) fn cut_to_excerpts<'a>(manager: &Manager, call: Call<'a>) -> Call<'a> {
