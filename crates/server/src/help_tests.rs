@@ -13,9 +13,9 @@ fn check_examples(command: &clap::Command, path: &str) {
     let help = command.get_after_help().unwrap_or_else(|| panic!("{path} has none")).to_string();
     assert!(help.contains(path), "{path} has only those of other commands");
     for words in help.lines().skip(1).flat_map(invocations) {
-        if let Err(error) = Arguments::try_parse_from(&words) {
-            panic!("{words:?}: {error}");
-        }
+        // clap counts a request for help as an error, but one for stdout.
+        let error = Arguments::try_parse_from(&words).err().filter(clap::Error::use_stderr);
+        assert!(error.is_none(), "{words:?}: {error:?}");
     }
     for verb in command.get_subcommands().filter(|it| it.get_name() != "help") {
         check_examples(verb, &format!("{path} {}", verb.get_name()));

@@ -49,7 +49,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Runs the broker, which is also what happens without a command
-    #[command(after_help = examples!["warren serve --config warren.toml", "warren serve --bind 0.0.0.0 --stomp off"])]
+    #[command(after_help = examples![
+        "warren serve --config warren.toml",
+        "warren serve --bind 0.0.0.0 --stomp off",
+    ])]
     Serve(Box<Flags>),
     /// Verifies a data folder that no broker is using
     #[command(after_help = examples!["warren check --data-dir /var/lib/warren --repair"])]

@@ -18,7 +18,8 @@ from command_line import (
     USAGE,
 )
 
-from helpers.common import BINARY, WAIT, eventually
+from helpers.common import BINARY, HOST, WAIT, eventually
+from helpers.relay import Relay
 from helpers.warren import PROGRAM
 
 pytestmark = pytest.mark.warren_only
@@ -87,6 +88,26 @@ def test_pub_has_a_code_for_what_is_not_routed(cli):
     assert "warren explain" in cli.complaint("pub -t nobody x", NOT_ROUTED)
     complaint = cli.complaint("pub -q typo -l", NOT_ROUTED, stdin=b"a\nb\n")
     assert "2 of 2 messages reached no queue; there is none named 'typo'" in complaint
+
+
+def test_pub_fails_if_the_broker_goes_before_it_has_confirmed(
+    cli, start, amqp, jobs, ports, opened
+):
+    relay = opened(Relay(ports.http))
+    pub = start("pub -q jobs -l", cli.but(URL=f"http://{HOST}:{relay.port}"), stdin=PIPE)
+    pub.process.stdin.write(b"arrives\n")
+    amqp.get(jobs)
+    relay.silence()
+    pub.process.stdin.write(b"is lost\n")
+    pub.process.stdin.close()
+    relay.cut()
+    pub.ends(UNREACHABLE)
+
+
+def test_a_repeat_that_is_dropped_counts_as_routed(cli, amqp):
+    amqp.queue({"x-message-deduplication": True}, "once")
+    cli("pub -q once -l -H x-deduplication-header=k", stdin=b"1\n2\n")
+    assert amqp.drain("once") == [b"1"]
 
 
 def test_pub_says_which_line_was_refused(cli, amqp):

@@ -22,7 +22,10 @@ const COLUMNS: &[Column] = &[
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
     /// Lists bindings; the filter is for the source, the key and the destination
-    #[command(after_help = examples!["warren bindings list orders", "warren bindings list --queue jobs"])]
+    #[command(after_help = examples![
+        "warren bindings list orders",
+        "warren bindings list --queue jobs",
+    ])]
     List {
         /// Only those that lead to this queue
         #[arg(short, long)]
@@ -38,7 +41,9 @@ pub(super) enum Verb {
     ])]
     Create(Binding),
     /// Deletes the binding that has this key and these arguments
-    #[command(after_help = examples!["warren bindings delete amq.topic readings --key 'plant.*.temp'"])]
+    #[command(after_help = examples![
+        "warren bindings delete amq.topic readings --key 'plant.*.temp'",
+    ])]
     Delete {
         #[command(flatten)]
         binding: Binding,

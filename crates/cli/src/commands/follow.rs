@@ -39,7 +39,7 @@ impl Until {
         tokio::select! {
             Some(true) = has_left.recv() => Ok(()),
             () = time_is_up => match self.count {
-                Some(_) => Err(Cause::TimedOut.saying("the time was up before --count was reached")),
+                Some(_) => Err(Cause::TimedOut.saying("--timeout came before --count")),
                 None => Ok(()),
             },
         }

@@ -104,7 +104,10 @@ pub enum Command {
     #[command(after_help = examples!["warren users", "warren users create ann --tag management"])]
     Users(Invocation<Verbs<users::Verb>>),
     /// Lists and sets what users may do in a vhost, and with topics
-    #[command(after_help = examples!["warren permissions", "warren permissions set ann --read '.*'"])]
+    #[command(after_help = examples![
+        "warren permissions",
+        "warren permissions set ann --read '.*'",
+    ])]
     Permissions(Invocation<Verbs<permissions::Verb>>),
     /// Lists and manages vhosts
     #[command(after_help = examples!["warren vhosts", "warren vhosts create staging"])]

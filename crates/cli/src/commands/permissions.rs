@@ -19,7 +19,8 @@ pub(super) enum Verb {
     List(Listing),
     /// Lets a user into a vhost; what is left out, it may not do
     #[command(
-        group = ArgGroup::new("rights").args(["configure", "write", "read"]).required(true).multiple(true),
+        group = ArgGroup::new("rights").args(["configure", "write", "read"])
+            .required(true).multiple(true),
         after_help = examples![
             "warren permissions set ann --configure '.*' --write '.*' --read '.*'",
             "warren permissions set worker --read '^jobs$' --vhost staging",

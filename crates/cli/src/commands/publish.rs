@@ -100,19 +100,20 @@ pub(super) fn run(mut publish: Publish, remote: &Remote, wants_json: bool) -> Re
         Err(failure) => Err(failure),
         // A retained message has arrived even if nobody is subscribed.
         Ok(()) if unrouted == 0 || publish.retain => printed,
-        Ok(()) => {
-            let which = if sent == 1 {
-                "the message".into()
-            } else {
-                format!("{unrouted} of {sent} messages")
-            };
-            let why = match &publish.place.queue {
-                Some(queue) => format!("there is none named '{queue}'"),
-                None => "'warren explain' says why".into(),
-            };
-            Err(Cause::NotRouted.saying(format!("{which} reached no queue; {why}")))
-        }
+        Ok(()) => Err(not_routed(&publish.place, unrouted, sent)),
     }
+}
+
+fn not_routed(place: &Place, unrouted: u64, sent: u64) -> Failure {
+    let which = match sent {
+        1 => "the message".into(),
+        _ => format!("{unrouted} of {sent} messages"),
+    };
+    let why = match &place.queue {
+        Some(queue) => format!("there is none named '{queue}'"),
+        None => "'warren explain' says why".into(),
+    };
+    Cause::NotRouted.saying(format!("{which} reached no queue; {why}"))
 }
 
 impl Publish {
@@ -189,7 +190,9 @@ async fn send(
                     }
                     socket.flush().await?;
                 }
-                Some(Err(error)) => first_failure = Some(Failure::other(format!("cannot read the input: {error}"))),
+                Some(Err(error)) => {
+                    first_failure = Some(Failure::other(format!("cannot read the input: {error}")));
+                }
                 None => has_more = false,
             },
             event = socket.next() => match event {

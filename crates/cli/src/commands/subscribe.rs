@@ -45,8 +45,8 @@ struct Subscriber<'a> {
     options: &'a Subscribe,
     form: Form,
     received: u64,
-    /// What is yet to be written, and the tags of that.
-    batch: (Vec<u8>, Vec<u64>),
+    unwritten: Vec<u8>,
+    unwritten_tags: Vec<u64>,
     /// The tags of what is written.
     unacknowledged: VecDeque<u64>,
     /// Each ack lets the queue send one more, which past `--count` would come back as redelivered.
@@ -65,7 +65,8 @@ pub(super) fn run(options: Subscribe, remote: &Remote, wants_json: bool) -> Resu
         options: &options,
         form,
         received: 0,
-        batch: Default::default(),
+        unwritten: vec![],
+        unwritten_tags: vec![],
         unacknowledged: VecDeque::new(),
         acks_left: count - prefetch,
     };
@@ -83,11 +84,10 @@ pub(super) fn run(options: Subscribe, remote: &Remote, wants_json: bool) -> Resu
 
 impl Subscribe {
     fn request(&self, prefetch: u64) -> Value {
-        let offset = |text: &String| text.parse::<u64>().map_or(text.as_str().into(), Value::from);
+        let number_or_word = |it: &str| it.parse::<u64>().map_or(it.into(), Value::from);
+        let offset = self.offset.as_deref().map(number_or_word);
         let mut request = match self.place.queue {
-            Some(_) => {
-                json!({"ack": true, "prefetch": prefetch, "offset": self.offset.as_ref().map(offset)})
-            }
+            Some(_) => json!({"ack": true, "prefetch": prefetch, "offset": offset}),
             None => json!({"retained": self.retained}),
         };
         self.place.add_to(&mut request, "#");
@@ -107,14 +107,14 @@ impl Subscriber<'_> {
             };
             while taken.is_ok()
                 && !until.is_reached(self.received)
-                && self.batch.0.len() < BATCH_BYTES_MAX
+                && self.unwritten.len() < BATCH_BYTES_MAX
                 && let Some(event) = socket.next_at_hand()
             {
                 taken = self.take(event);
             }
-            print_bytes(&self.batch.0)?;
-            self.batch.0.clear();
-            self.unacknowledged.extend(self.batch.1.drain(..));
+            print_bytes(&self.unwritten)?;
+            self.unwritten.clear();
+            self.unacknowledged.extend(self.unwritten_tags.drain(..));
             taken?;
             self.acks_left -= self.acknowledge(socket, self.acks_left);
             socket.flush().await?;
@@ -123,7 +123,7 @@ impl Subscriber<'_> {
     }
 
     fn take(&mut self, event: Result<Event<'_>>) -> Result {
-        let (event, (text, tags)) = (event?.check()?, &mut self.batch);
+        let (event, text) = (event?.check()?, &mut self.unwritten);
         match (event.op, self.form) {
             ("cancelled", _) => return Err(Cause::NotFound.saying("the queue was deleted")),
             ("message", Form::Exact) => text.extend_from_slice(&event.body()?),
@@ -132,7 +132,7 @@ impl Subscriber<'_> {
             _ => return Ok(()),
         }
         text.extend((!self.options.no_newline).then_some(b'\n'));
-        tags.extend(event.tag);
+        self.unwritten_tags.extend(event.tag);
         self.received += 1;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Who is calling. No flag takes a secret, since any user of the machine can read a process's flags.
+//! Who is calling. No flag takes a secret, since the machine's other users can read it.
 
 use std::fs;
 use std::path::{Path, PathBuf};

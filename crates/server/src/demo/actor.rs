@@ -68,23 +68,24 @@ impl Actor {
 
     /// Returns `true` at the end of its stay, and `false` if its queue is gone.
     async fn act(&self, mut client: Client, serial: &mut u32) -> Result<bool, warren_bench::Error> {
-        let start = Instant::now();
+        let (start, habit) = (Instant::now(), &self.habit);
         let departure = if let Stay::For(time) = self.stay { Some(start + time) } else { None };
-        let mut due = matches!(self.habit, Habit::Repeats { .. }).then_some(start);
+        let mut due = matches!(habit, Habit::Repeats { .. }).then_some(start);
         let (mut sequence, mut is_cancelled) = (0u32, false);
         let mut outgoing: Vec<(&str, Vec<u8>)> = vec![];
         while !is_cancelled {
             tokio::select! {
                 filled = client.fill() => filled?,
-                () = reach(due) => if let Habit::Repeats { key, every, first, compose } = &self.habit {
+                () = reach(due) => {
+                    let Habit::Repeats { key, every, first, compose } = habit else { continue };
                     *serial = serial.wrapping_add(1);
                     outgoing.push((key, compose(*serial).into()));
                     let pause = if *serial < *first { Duration::ZERO } else { vary(*every, start) };
                     due = Some(Instant::now() + pause);
-                },
+                }
                 () = reach(departure) => return Ok(true),
             }
-            client.digest(|heard| match (heard, &self.habit) {
+            client.digest(|heard| match (heard, habit) {
                 (Heard::Message(body), Habit::PassesOn { key }) => {
                     outgoing.push((key, body.into()))
                 }
