@@ -86,7 +86,7 @@ pub struct Delivery<'a> {
     pub tag: u64,
     pub needs_ack: bool,
     pub redelivered: bool,
-    pub message: &'a Message,
+    pub message: &'a Arc<Message>,
     pub marks: &'a Marks,
     pub stamp: Option<Stamp>,
 }

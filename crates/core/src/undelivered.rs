@@ -10,8 +10,9 @@ use foldhash::fast::RandomState;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::profile::Profile;
+use crate::queue::Queue;
 use crate::status::NO_PROPERTIES;
-use crate::{Death, Error, Message, MessageProperties, Name, Sender, Subject, UnixMillis};
+use crate::{Death, Error, Message, MessageProperties, Name, QueueId, Sender, Subject, UnixMillis};
 
 /// Of each kind. It is also how many may be added in a second, since a flood to ever new addresses
 /// would otherwise cost an entry for each message.
@@ -45,6 +46,8 @@ pub enum Mishap {
     Duplicate,
     /// The user of a session may not read its topic.
     Unreadable,
+    /// The subscriber's client cannot take a message of its size or subject.
+    Discarded,
     Purged,
     QueueEnded,
     Damaged,
@@ -69,12 +72,39 @@ impl Mishap {
 pub struct Undelivered {
     pub vhost: Name,
     pub mishap: Mishap,
-    pub queue: Option<Name>,
+    pub(crate) site: Option<Site>,
     pub count: u64,
     pub first: UnixMillis,
     pub last: UnixMillis,
     /// One from the second before `last`. There is none of messages that were not in memory.
     pub example: Option<Example>,
+}
+
+impl Undelivered {
+    pub fn queue(&self) -> Option<&Name> {
+        self.site.as_ref().filter(|site| !site.is_annex).map(|site| &site.name)
+    }
+
+    pub fn exchange(&self) -> Option<&Name> {
+        let of_annex = self.site.as_ref().filter(|site| site.is_annex).map(|site| &site.name);
+        self.example.as_ref().map(|it| &it.message.exchange).or(of_annex)
+    }
+}
+
+/// The queue in which it happened, as it was then. Another may have its name by now.
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    pub(crate) id: QueueId,
+    pub(crate) name: Name,
+    pub(crate) is_exclusive: bool,
+    pub(crate) is_annex: bool,
+}
+
+impl Site {
+    fn of(queue: &Queue) -> Self {
+        let (id, name) = (queue.spec.id, queue.spec.name.clone());
+        Self { id, name, is_exclusive: queue.spec.owner.is_some(), is_annex: queue.is_annex() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +121,7 @@ pub struct Example {
 #[derive(Clone, Copy)]
 pub(crate) struct Case<'a> {
     pub(crate) mishap: Mishap,
-    pub(crate) queue: Option<&'a Name>,
+    pub(crate) queue: Option<&'a Queue>,
     pub(crate) message: Option<&'a Message>,
     pub(crate) count: u64,
     pub(crate) sender: Option<&'a Profile>,
@@ -141,7 +171,8 @@ impl Opened<'_> {
     pub(crate) fn note(&mut self, case: Case<'_>) {
         let (Case { mishap, queue, message, count, .. }, now) = (case, self.now);
         let address = message.map(|it| (&it.exchange, &it.subject.text));
-        let hash = self.hasher.hash_one((mishap, queue, address, case.error.map(Error::kind)));
+        let (id, error) = (queue.map(|it| it.spec.id), case.error.map(Error::kind));
+        let hash = self.hasher.hash_one((mishap, id, address, error));
         let page = &mut self.pages[mishap.kind() as usize];
         if let Some(entry) = page.entries.get_mut(&hash) {
             (entry.count, entry.last) = (entry.count + count, now);
@@ -149,9 +180,9 @@ impl Opened<'_> {
                 entry.example = Example::of(case, now);
             }
         } else if page.make_room(now) {
-            let (vhost, queue, example) =
-                (self.vhost.clone(), queue.cloned(), Example::of(case, now));
-            let entry = Undelivered { vhost, mishap, queue, count, first: now, last: now, example };
+            let (vhost, site, example) =
+                (self.vhost.clone(), queue.map(Site::of), Example::of(case, now));
+            let entry = Undelivered { vhost, mishap, site, count, first: now, last: now, example };
             page.entries.insert(hash, entry);
         }
     }

@@ -91,6 +91,10 @@ pub(crate) struct Format {
 }
 
 impl Format {
+    pub(crate) fn capped(self, bytes_max: usize) -> Self {
+        Self { truncate: Some(self.truncate.map_or(bytes_max, |it| it.min(bytes_max))), ..self }
+    }
+
     pub(crate) fn show(self, message: &Message) -> Shown {
         self.show_excerpt(message, message.body.len())
     }

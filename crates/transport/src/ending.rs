@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use warren_core::{Arrival, Eviction};
+use warren_core::{Arrival, Broker, Eviction};
 
-use crate::proxy;
+use crate::{proxy, wall_time};
 
 const LOGGED_BYTES_MAX: usize = 512;
 /// A handshake record, and the major version.
@@ -96,6 +96,14 @@ impl Ending {
             tracing::debug!(protocol, %address, user, reason, "connection closed");
         } else {
             tracing::info!(protocol, %address, user, reason, "connection closed");
+        }
+    }
+
+    /// For a connection that has no client, which would otherwise report its end.
+    pub(crate) fn turn_away(&self, broker: &Broker, arrival: &Arrival) {
+        self.log(arrival, None);
+        if !self.is_ordinary() {
+            broker.note_turned_away(arrival, &self.reason(), wall_time());
         }
     }
 

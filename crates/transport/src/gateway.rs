@@ -148,7 +148,7 @@ impl Gateway {
                 // A task of their own, so that the connection's does not keep room for them.
                 let (host, serve) = (gateway.clone(), serve.clone());
                 gateway.spawn_until_stopping(async move {
-                    if let Some(socket) = handshakes.run(stream, &mut visitor).await {
+                    if let Some(socket) = handshakes.run(stream, &mut visitor, &host.broker).await {
                         host.tasks.spawn(serve(&host, socket, visitor));
                     }
                 });
@@ -186,7 +186,7 @@ impl Gateway {
             }
         };
         if let Err(error) = result {
-            http_ending(&error).log(&arrival, None);
+            http_ending(&error).turn_away(&self.broker, &arrival);
         }
     }
 }

@@ -11,7 +11,7 @@ use rustix::process::{Resource, getrlimit};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Instant, timeout, timeout_at};
-use warren_core::{Arrival, Locality};
+use warren_core::{Arrival, Broker, Locality};
 
 use crate::driver::LINGER_TIME_MAX;
 use crate::ending::Ending;
@@ -92,13 +92,18 @@ impl Listener {
 }
 
 impl Handshakes {
-    /// Adds what it learns to the visitor. A failure is logged.
-    pub(crate) async fn run(self, stream: TcpStream, visitor: &mut Visitor) -> Option<Socket> {
+    /// Adds what it learns to the visitor. A failure is reported.
+    pub(crate) async fn run(
+        self,
+        stream: TcpStream,
+        visitor: &mut Visitor,
+        broker: &Broker,
+    ) -> Option<Socket> {
         let (ending, stream) = match self.open(stream, visitor).await {
             Ok(socket) => return Some(socket),
             Err(failure) => failure,
         };
-        ending.log(&visitor.arrival, None);
+        ending.turn_away(broker, &visitor.arrival);
         // So that the client gets to read a TLS alert.
         timeout(LINGER_TIME_MAX, close_gently(&mut stream?)).await.ok();
         None

@@ -155,6 +155,26 @@ def test_queues_that_would_not_take_it_say_so(api, vhost):
     assert [it[2] for it in way(explained)[-3:]] == ["displaces", "full", "duplicate"]
 
 
+@pytest.mark.parametrize("argument", ["x-max-length", "x-message-ttl"])
+def test_a_queue_that_keeps_nothing_says_so(api, vhost, argument):
+    api.queue(vhost, "q", {argument: 0})
+    explained = api.explain(vhost, "amq.default", routing_key="q")
+    assert explained["queues"] == ["q"] and way(explained)[-1] == ("queue", "q", "fleeting")
+
+
+@pytest.mark.parametrize(
+    "properties", [{"user_id": "guest"}, {"reply_to": "/exchange/amq.fanout/k"}, {"reply_to": "q"}]
+)
+def test_a_users_permit_agrees_with_its_publish(api, vhost, log_in, properties):
+    user = api.user(vhost, "management", write="^amq.direct$")
+    question = {"routing_key": "k", "properties": properties}
+    permit = api.explain(vhost, "amq.direct", user=user, **question)["user"]
+    message = {**question, "payload": "", "payload_encoding": "string"}
+    published = log_in(user).call("POST", "exchanges", vhost, "amq.direct", "publish", json=message)
+    assert permit["may_publish"] == published.ok == (properties == {"reply_to": "q"})
+    assert permit["reason"] == published.json().get("reason")
+
+
 def test_it_says_whether_a_user_may_publish(api, vhost, log_in):
     api.exchange(vhost, "inner", "topic", internal=True)
     user, outsider = api.user(vhost, "management", write="^(amq.topic|inner)$"), api.user()
@@ -193,4 +213,5 @@ def test_a_bad_question_is_refused_with_its_fault(api, question, reason):
 
 
 def test_a_missing_exchange_is_not_found(api, name):
-    assert api.refusal(404, "POST", "exchanges", "/", name, "explain", json={"routing_key": ""})
+    path = ("exchanges", "/", name, "explain")
+    assert f"no exchange '{name}'" in api.refusal(404, "POST", *path, json={"routing_key": ""})

@@ -1,6 +1,7 @@
 """What has lately reached nobody, and who has lately left."""
 
 import pytest
+import websocket
 
 from helpers.amqp import dead_letter_to
 from helpers.api import pick
@@ -94,6 +95,65 @@ def test_a_user_sees_only_what_it_could_have_consumed(api, vhost, log_in):
         ["public", None],
     ]
     assert log_in(api.user(tags="monitoring")).get("undelivered") == []
+
+
+def test_what_was_private_stays_so_when_its_queue_is_gone(api, vhost, log_in, connect, device):
+    amqp = connect(vhost)
+    amqp.ch.queue_declare("own", exclusive=True, arguments={"x-max-length": 0})
+    inbox = amqp.ch.queue_declare("", exclusive=True).method.queue
+    api.bind(vhost, ("e", "amq.topic"), "amq.fanout")
+    client = device(client_id="c", MaximumPacketSize=200)
+    client.subscribe("secret")
+    api.publish(vhost, "amq.default", "own")
+    api.publish(vhost, "amq.fanout", "secret", "x" * 200)
+    eventually(lambda: len(causes(api, vhost)), 2)
+    amqp.conn.close()
+    client.close()
+    eventually(lambda: api.get("queues", vhost), [])
+    api.publish(vhost, "amq.default", inbox)
+    user = api.user(vhost, "management")
+    assert len(causes(api, vhost)) == 3
+    assert [it[1] for it in causes(log_in(user), vhost)] == ["too_large_for_client"]
+    api.limit_topics(vhost, user, read="^public$")
+    assert causes(log_in(user), vhost) == []
+
+
+@pytest.mark.parametrize("qos", [0, 1, 2])
+def test_a_message_too_large_for_its_subscriber_is_listed(api, vhost, device, qos):
+    device(client_id="c", MaximumPacketSize=200).subscribe("a", qos=qos)
+    device().publish("a", b"x" * 200, qos=qos)
+    expected = [("dropped", "too_large_for_client", "mqtt-subscription-c", 1)]
+    eventually(lambda: causes(api, vhost), expected)
+
+
+def test_all_that_ends_with_a_queue_or_an_exchange_is_listed(api, vhost, connect):
+    api.exchange(vhost, "later", "x-delayed-message", {"x-delayed-type": "direct"})
+    api.publish(vhost, "later", "k", headers={"x-delay": 600_000})
+    api.delete("exchanges", vhost, "later")
+    [entry] = api.get("undelivered", vhost, name="later")
+    assert pick(entry, "cause", "exchange", "queue", "count") == ["queue_deleted", "later", None, 1]
+
+    api.queue(vhost, "q")
+    api.publish(vhost, "amq.default", "q")
+    amqp = connect(vhost)
+    assert amqp.ch.basic_get("q")[0]
+    api.delete("queues", vhost, "q")
+    amqp.conn.close()
+    eventually(lambda: causes(api, vhost, name="q"), [("dropped", "queue_deleted", "q", 1)])
+
+
+def test_a_refusal_with_nowhere_to_dead_letter_is_listed_once(api, vhost, device):
+    arguments = {"x-max-length": 0, "x-overflow": "reject-publish-dlx"}
+    api.queue(vhost, "q", arguments, [("amq.topic", "a")])
+    assert device().publish("a") == 0x83
+    assert causes(api, vhost) == [("refused", "queue_full", "q", 1)]
+
+
+def test_a_connection_that_never_got_to_its_protocol_is_listed(api, name):
+    origin, url = f"http://{name}.example", api.url.replace("http", "ws", 1).replace("api/", "ws")
+    with pytest.raises(websocket.WebSocketBadStatusException):
+        websocket.create_connection(url, origin=origin)
+    assert any(origin in it["reason"] for it in api.get("disconnects"))
 
 
 def test_disconnects_are_listed_with_their_reasons(api, vhost, device, mqtt, log_in, name):

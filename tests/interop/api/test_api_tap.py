@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from helpers.amqp import dead_letter_to
-from helpers.api import pick
+from helpers.api import Api, pick
 from helpers.bulk import KIB
 from helpers.common import WAIT, eventually
 
@@ -26,6 +26,11 @@ class Tap:
 
     def close(self):
         self.response.close()
+
+
+def has_room_for_tap(api):
+    with api.http.get(api.url + "exchanges/%2F/amq.topic/tap", stream=True) as response:
+        return response.ok
 
 
 @pytest.fixture
@@ -133,12 +138,24 @@ def test_taps_are_limited_and_end_with_their_viewers_or_the_broker(broker, tap):
     taps = [tap(api, "/", "amq.topic") for _ in range(32)]
     assert "tap limit (32)" in api.refusal(400, "GET", *path)
     taps.pop().close()
-
-    def status():
-        with api.http.get(api.url + "exchanges/%2F/amq.topic/tap", stream=True) as response:
-            return response.status_code
-
-    eventually(status, 200)
+    eventually(lambda: has_room_for_tap(api), True)
     broker.warren.process.terminate()
     assert "shutting down" in taps[0].next()["reason"]
     assert broker.warren.exit_code() == 0
+
+
+def test_viewers_that_do_not_read_lose_their_taps_with_their_user(broker, tap, opened):
+    api, path = broker.api(), ("exchanges", "/", "amq.fanout", "tap")
+    user = api.user("/", "management")
+    theirs = opened(Api(broker.warren.ports.http, user, "secret"))
+    for _ in range(8):
+        tap(theirs, "/", "amq.fanout")
+    assert "tap limit (8)" in theirs.refusal(400, "GET", *path)
+    taps = [tap(api, "/", "amq.fanout" if it == 0 else "amq.topic") for it in range(24)]
+    # Each is 1.5 MiB as JSON, which soon fills a socket.
+    for _ in range(10):
+        api.publish("/", "amq.fanout", "", "\0" * 300 * KIB)
+        event = taps[0].next()
+        assert (len(event["payload"]), event["payload_bytes"]) == (256 * KIB, 300 * KIB)
+    api.delete("users", user)
+    eventually(lambda: has_room_for_tap(api), True)

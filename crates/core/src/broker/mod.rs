@@ -44,8 +44,8 @@ pub struct Broker {
     started: UnixMillis,
     pub(crate) churn: SharedChurn,
     pub(crate) disconnects: Disconnects,
-    /// How many there are.
-    pub(crate) taps: AtomicU64,
+    /// The user of each tap.
+    pub(crate) tappers: Mutex<Vec<Name>>,
     /// Of the vhosts that are gone. It changes only under the write lock on the others.
     former_traffic: SharedTraffic,
 }
@@ -88,7 +88,7 @@ impl Broker {
             started: now,
             churn: SharedChurn::default(),
             disconnects: Disconnects::default(),
-            taps: AtomicU64::new(0),
+            tappers: Mutex::default(),
             former_traffic: SharedTraffic::default(),
         })
     }

@@ -184,6 +184,27 @@ impl State {
         Ok(Answer::Removed(is_known.into()))
     }
 
+    /// It becomes a dead letter where it can, and otherwise counts as sent.
+    pub(super) fn discard(
+        &mut self,
+        message: &Message,
+        number: Option<u16>,
+    ) -> Result<Answer, Error> {
+        let Attendance { session, lane, .. } =
+            self.attendance.as_deref().ok_or(Error::NoSession)?;
+        let delivery = number.and_then(|it| self.lanes.get(lane)?.unsettled.get(it.into()));
+        let number = number.filter(|_| delivery.is_some());
+        let queue = delivery.map(|it| &self.subscriptions[it.subscription].queue);
+        let goes_on = queue.is_some_and(|queue| queue.rules().forwards());
+        if let Some(queue) = queue.or(session.queue.as_ref()).filter(|_| !goes_on) {
+            queue.note_mishaps([Case::of(Mishap::Discarded, Some(message))]);
+        }
+        if let Some(number) = number {
+            self.land(number, if goes_on { Outcome::Reject } else { Outcome::Accept })?;
+        }
+        Ok(Answer::Done)
+    }
+
     /// The message leaves its queue, while the delivery stays unsettled and so keeps its credit.
     pub(super) fn receive(&mut self, number: u16) {
         let Attendance { lane, flights, .. } = self.attendance();
@@ -224,7 +245,7 @@ impl State {
 pub(super) fn numbered<'a>(
     lane: LaneId,
     number: Option<u16>,
-    message: &'a Message,
+    message: &'a Arc<Message>,
     marks: &'a Marks,
 ) -> Delivery<'a> {
     let (tag, needs_ack) = (number.unwrap_or(0).into(), number.is_some());

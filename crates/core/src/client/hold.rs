@@ -123,7 +123,7 @@ fn may_overtake<Token>(request: &Request<Token>) -> bool {
     match &request.command {
         Command::Settle(settle) => request.quiet && settle.transaction.is_none(),
         Command::Handshake(step) => !matches!(step, Handshake::Released(_)),
-        Command::Ping => true,
+        Command::Ping | Command::Discard { .. } => true,
         _ => false,
     }
 }

@@ -480,7 +480,10 @@ impl State {
             Command::CloseLane => self.close_lane(lane),
             Command::Barrier | Command::Ping => Answer::Done,
             // These come here only when there is no vhost to run them in.
-            Command::Publish(_) | Command::Settle(_) | Command::Handshake(_) => {
+            Command::Publish(_)
+            | Command::Settle(_)
+            | Command::Handshake(_)
+            | Command::Discard { .. } => {
                 return Err(Error::NotLoggedIn);
             }
         };

@@ -44,7 +44,8 @@ impl<'t, Token> Convoy<'t, Token> {
 }
 
 pub(super) fn is_pipelined(command: &Command) -> bool {
-    matches!(command, Command::Publish(_) | Command::Settle(_) | Command::Handshake(_))
+    use Command::*;
+    matches!(command, Publish(_) | Settle(_) | Handshake(_) | Discard { .. })
 }
 
 impl<Token: 'static> Client<Token> {
@@ -75,6 +76,7 @@ impl<Token: 'static> Client<Token> {
             let result = match command {
                 Command::Settle(settle) => self.state.settle(lane, &settle),
                 Command::Handshake(step) => self.state.handshake(step),
+                Command::Discard { message, number } => self.state.discard(&message, number),
                 _ => unreachable!("only these are pipelined"),
             };
             self.conclude::<P>(asker, result, true);

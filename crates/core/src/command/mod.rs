@@ -61,6 +61,11 @@ pub enum Command {
     Unsubscribe(Vec<Filter>),
     /// Answered with `Removed`: 1 if the step belongs to a handshake, and otherwise 0.
     Handshake(Handshake),
+    /// Says that a session's delivery, with this number if it has one, cannot be sent to its client.
+    Discard {
+        message: Arc<Message>,
+        number: Option<u16>,
+    },
 
     DeclareExchange(Box<ExchangeSpec>),
     InspectExchange(Name),

@@ -10,11 +10,13 @@ const WORDS_MAX: usize = 64;
 /// Longer words are not compared for spelling or searched for wildcards.
 const WORD_BYTES_MAX: usize = 64;
 const SEPARATORS: [char; 2] = ['.', '/'];
+const PUNCTUATION: [char; 5] = ['.', '/', '_', '-', ':'];
 
 /// Any of these may come together.
 const SMALL_SLIPS: [Slip; 3] = [Slip::Case, Slip::Whitespace, Slip::Wildcard];
 /// With two of these, almost any pattern would be near.
-const LARGE_SLIPS: [Slip; 3] = [Slip::OneWord, Slip::Spelling, Slip::Length];
+const LARGE_SLIPS: [Slip; 5] =
+    [Slip::Punctuation, Slip::OneWord, Slip::Spelling, Slip::Length, Slip::Prefix];
 
 #[derive(Clone, Copy, Default)]
 struct Slips(u16);
@@ -36,6 +38,8 @@ pub(crate) struct Key<'a> {
     for_slashes: Vec<&'a str>,
     /// At either separator, and without empty words.
     loosely: Vec<&'a str>,
+    /// The same at any punctuation, unless that makes too many.
+    in_pieces: Option<Vec<&'a str>>,
 }
 
 /// A pattern, as its exchange reads it.
@@ -53,6 +57,8 @@ impl<'a> Key<'a> {
             for_dots: words(Separator::Dot),
             for_slashes: words(Separator::Slash),
             loosely: loose_words(&subject.text).collect(),
+            in_pieces: Some(Vec::from_iter(pieces(&subject.text)))
+                .filter(|it| it.len() <= WORDS_MAX),
         })
     }
 
@@ -90,6 +96,10 @@ impl<'a> Key<'a> {
 
     fn matches(&self, suspect: &Suspect<'_>, forgiven: Slips) -> bool {
         let pattern = suspect.pattern;
+        if forgiven.has(Slip::Punctuation) {
+            let matches = |words| suspect.matches(pieces(&pattern.text), words, forgiven);
+            return self.in_pieces.as_deref().is_some_and(matches);
+        }
         match forgiven.has(Slip::Separator) {
             true => suspect.matches(loose_words(&pattern.text), &self.loosely, forgiven),
             false => suspect.matches(pattern.words(), self.words_for(pattern), forgiven),
@@ -122,6 +132,14 @@ impl<'a> Key<'a> {
                 "A separator at either end, or two in a row, make an empty {unit}, in which \
                  '{wanted}' and '{key}' differ."
             ),
+            Slip::Punctuation => {
+                format!(
+                    "'{wanted}' and '{key}' differ in punctuation, and only '{ours}' separates."
+                )
+            }
+            Slip::Prefix => {
+                format!("'{key}' has one more {unit} in front than '{wanted}' expects.")
+            }
             Slip::Case => format!("'{wanted}' and '{key}' differ in letter case."),
             Slip::Whitespace => format!("'{wanted}' and '{key}' differ in white space."),
             Slip::Wildcard if !has_wildcards => {
@@ -139,6 +157,7 @@ impl<'a> Key<'a> {
                 counted(self.words_for(pattern).len(), unit)
             ),
             Slip::Spelling => format!("'{wanted}' and '{key}' differ slightly in spelling."),
+            _ if has_word("#") => format!("'{key}' goes on after '{wanted}' has ended."),
             _ if wanted.is_empty() => "An empty binding key matches only an empty key.".into(),
             _ => format!(
                 "'{wanted}' has {} and '{key}' has {}, and only a whole key can match.",
@@ -160,7 +179,8 @@ impl Suspect<'_> {
         let all = end | (end - 1);
         let own_wildcard = if self.pattern.separator == Separator::Dot { "*" } else { "+" };
         // Bit n is set if the pattern so far can match the first n words.
-        let (mut reached, mut before) = (1u128, 0);
+        let (mut reached, mut before) = (1u128 << u8::from(forgiven.has(Slip::Prefix)), 0);
+        let (mut has_any, mut has_literal) = (false, false);
         for wanted in wanted {
             if reached == 0 {
                 return false;
@@ -169,7 +189,8 @@ impl Suspect<'_> {
             let is_any = wanted == "#" && (self.has_wildcards || is_lax);
             let is_one = (self.has_wildcards && wanted == own_wildcard)
                 || (is_lax && matches!(wanted, "*" | "+"));
-            before = reached;
+            (before, has_any) = (reached, has_any || is_any);
+            has_literal |= !is_any && !is_one;
             reached = if is_any || (is_one && forgiven.has(Slip::OneWord)) {
                 all << reached.trailing_zeros()
             } else {
@@ -180,8 +201,10 @@ impl Suspect<'_> {
             } & all;
         }
         // The key goes on past the pattern, or lacks only the pattern's last word.
-        let is_of_other_length = reached != 0 || (before & end != 0 && !words.is_empty());
-        reached & end != 0 || (forgiven.has(Slip::Length) && is_of_other_length)
+        let is_of_other_length =
+            reached != 0 || (before & end != 0 && !has_any && !words.is_empty());
+        (reached & end != 0 && (has_literal || !forgiven.has(Slip::Prefix)))
+            || (forgiven.has(Slip::Length) && is_of_other_length)
     }
 }
 
@@ -193,6 +216,10 @@ fn agree(wanted: &str, word: &str, forgiven: Slips) -> bool {
         || (forgiven.has(Slip::Case) && fold(wanted).eq(fold(word)))
         || (forgiven.has(Slip::Wildcard) && is_short && fits_glob(wanted, word))
         || (forgiven.has(Slip::Spelling) && is_short && is_misspelt(wanted, word))
+        || (forgiven.has(Slip::Spelling)
+            && forgiven.has(Slip::Case)
+            && is_short
+            && is_misspelt(&wanted.to_lowercase(), &word.to_lowercase()))
 }
 
 /// As `temp*` would fit `temperature` in a shell.
@@ -214,6 +241,10 @@ fn loose_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(SEPARATORS).filter(|word| !word.is_empty())
 }
 
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    text.split(PUNCTUATION).filter(|word| !word.is_empty())
+}
+
 fn counted(count: usize, unit: &str) -> String {
     format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
@@ -230,7 +261,7 @@ mod tests {
 
     #[test]
     fn a_binding_key_is_near_by_the_slips_that_it_needs_forgiven() {
-        let cases: [(&str, &str, &[Slip]); 24] = [
+        let cases: [(&str, &str, &[Slip]); 32] = [
             ("plant.*", "plant.7.temp", &[OneWord]),
             ("plant.*.temp", "plant.temp", &[OneWord]),
             ("plant/7/temp", "plant.7.temp", &[Separator]),
@@ -250,6 +281,14 @@ mod tests {
             ("plant", "plant.7.temp", &[Length]),
             ("plant.7.temp", "plant.7", &[Length]),
             ("", "plant", &[Length]),
+            ("#.temp", "plant.temp.max", &[Length]),
+            ("plant.7.temp", "plant_7_temp", &[Punctuation]),
+            ("order_created.#", "order-created.eu", &[Punctuation]),
+            ("plant.*.temp", "v1.plant.7.temp", &[Prefix]),
+            ("ORDER.created", "orders.created", &[Case, Spelling]),
+            ("#.error", "plant.7.temp", &[]),
+            ("plant.#.error", "plant.7.temp", &[]),
+            ("billing.#", "v1.plant.7", &[]),
             ("plant.8.temp", "plant.7.temp", &[]),
             ("sensor12.#", "sensor13.temp", &[]),
             ("orders.eu", "orders.us", &[]),

@@ -3,7 +3,7 @@
 mod headers;
 mod keys;
 
-pub(crate) use self::headers::diagnose_headers;
+pub(crate) use self::headers::Headers;
 pub(crate) use self::keys::Key;
 
 /// The likelier a mistake is to be the cause, the earlier it comes.
@@ -15,9 +15,13 @@ pub enum Slip {
     Wildcard,
     HeaderType,
     HeaderName,
+    /// Another mark stands where a separator belongs, or the reverse.
+    Punctuation,
     OneWord,
     Spelling,
     Length,
+    /// The key has one more word in front.
+    Prefix,
     HeaderValue,
     HeaderMissing,
 }

@@ -69,7 +69,11 @@ impl Departures {
         let (due, later) = (&self.due, &self.later);
         pager.turn(due.len() as u64, |from| due.range(from as usize..).cloned());
         pager.turn(later.len() as u64, |from| later.iter().skip(from as usize).map(delayed_stub));
-        (due.len() + later.len()) as u64
+        self.len() as u64
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.due.len() + self.later.len()
     }
 
     pub(super) fn find(&self, time: UnixMillis, sequence: Sequence) -> Option<Lent> {

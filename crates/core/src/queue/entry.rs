@@ -56,6 +56,10 @@ impl Positions {
         self.0 += 1;
         self.0
     }
+
+    pub(super) fn last(&self) -> u64 {
+        self.0
+    }
 }
 
 /// What becomes of an entry that a client gives back.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::browse::Pager;
+use super::browse::{Pager, Reach};
 use super::entry::{
     IN_TAIL, LOAD_MESSAGES_MAX, Positions, UNKNOWN_EXPIRY, messages_in, missing, refill,
 };
@@ -41,6 +41,15 @@ impl Tail {
     fn history(&self, sequence: Sequence) -> (Returns, bool) {
         let returns = self.returns.get(&sequence).copied().unwrap_or_default();
         (returns, returns.all > 0 || sequence <= self.in_doubt_through)
+    }
+
+    fn stubs_from(&self, rank: u64, level: u8) -> impl Iterator<Item = Lent> {
+        self.sequences.iter_from(rank).map(move |sequence| {
+            let (returns, redelivered) = self.history(sequence);
+            let (stored, position) = (Some(sequence), IN_TAIL);
+            let place = Place { stored, returns, redelivered, level, position, ..Place::default() };
+            Lent { message: None, place }
+        })
     }
 }
 
@@ -94,13 +103,20 @@ impl Line {
         pager.turn(returned.len() as u64, |from| returned.values().skip(from as usize).cloned());
         pager.turn(head.len() as u64, |from| head.range(from as usize..).cloned().map(Entry::lend));
         let Some(tail) = &self.tail else { return };
-        let stub = |sequence| {
-            let (returns, redelivered) = tail.history(sequence);
-            let (stored, position) = (Some(sequence), IN_TAIL);
-            let place = Place { stored, returns, redelivered, level, position, ..Place::default() };
-            Lent { message: None, place }
-        };
-        pager.turn(tail.sequences.len(), |from| tail.sequences.iter_from(from).map(stub));
+        pager.turn(tail.sequences.len(), |from| tail.stubs_from(from, level));
+    }
+
+    pub(super) fn entries_after(&self, level: u8, passed: Reach) -> impl Iterator<Item = Lent> {
+        let returned = self.returned.range(passed.position + 1..).map(|(_, it)| it.clone());
+        let in_head = self.head.partition_point(|it| it.place.position <= passed.position);
+        let head = self.head.range(in_head..).cloned().map(Entry::lend);
+        let tail = (self.tail.iter())
+            .flat_map(move |tail| tail.stubs_from(tail.sequences.rank(passed.sequence), level));
+        returned.chain(head).filter(move |it| !passed.covers(&it.place)).chain(tail)
+    }
+
+    pub(super) fn last_in_tail(&self) -> Option<Sequence> {
+        self.tail.as_ref().and_then(|it| it.sequences.iter_from(it.sequences.len() - 1).next())
     }
 
     /// Takes out the entry that a page showed at this place, if it is still there.

@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Mutex, MutexGuard};
 use thin_vec::ThinVec;
 
+pub(crate) use self::browse::Bookmark;
 pub(crate) use self::consumers::{Consumer, Credit, SharedPrefetch, Slot};
 pub(crate) use self::entry::{Entry, Fate, Lent, Place};
 pub(crate) use self::figures::Stirred;
@@ -302,10 +303,8 @@ impl Queue {
 
     /// The queue need not be locked.
     pub(crate) fn note_mishaps<'a>(&'a self, cases: impl IntoIterator<Item = Case<'a>>) {
-        // An annex is no queue to those who look on.
-        let (queue, mut casebook) =
-            ((!self.is_annex()).then_some(&self.spec.name), self.resources.open_casebook());
-        cases.into_iter().for_each(|case| casebook.note(Case { queue, ..case }));
+        let mut casebook = self.resources.open_casebook();
+        cases.into_iter().for_each(|case| casebook.note(Case { queue: Some(self), ..case }));
     }
 
     /// For messages that are lost together, unseen.

@@ -252,7 +252,7 @@ impl Queue {
         (settled, acknowledged): (u64, u64),
         fallout: &mut Fallout,
     ) -> Vec<(Lent, Fate)> {
-        self.change(fallout, |state, cx| {
+        let orphans = self.change(fallout, |state, cx| {
             if settled > 0 {
                 cx.counts.unsettled = cx.counts.unsettled.saturating_sub(settled);
                 cx.counts.acknowledged += acknowledged;
@@ -263,7 +263,9 @@ impl Queue {
                 Kind::Stream(stream) => credits.iter().for_each(|&it| stream.add_credit(it, cx)),
             }
             vec![]
-        })
+        });
+        self.note_losses(Mishap::QueueEnded, if self.is_stream() { 0 } else { orphans.len() });
+        orphans
     }
 
     /// Returns the backlog, for the caller to drop now that the queue is unlocked.
@@ -293,14 +295,14 @@ impl Queue {
                 _ => Ok((messages, state.close(cx))),
             }
         });
-        closed
-            .map(|(messages, _backlog)| messages)
-            .inspect(|&it| self.note_losses(Mishap::QueueEnded, it))
+        let (messages, (_backlog, lost)) = closed?;
+        self.note_losses(Mishap::QueueEnded, lost);
+        Ok(messages)
     }
 
     /// Answers its alarm. Returns true if it has closed, for having gone unused for too long.
     pub(crate) fn ring(self: &Arc<Self>, fallout: &mut Fallout) -> bool {
-        let backlog = self.change(fallout, |state, cx| {
+        let closed = self.change(fallout, |state, cx| {
             self.resources.clock.cancel(&mut state.alarm);
             match &mut state.kind {
                 _ if state.is_closed => {}
@@ -314,7 +316,7 @@ impl Queue {
             }
             None
         });
-        backlog.inspect(|it| self.note_losses(Mishap::QueueEnded, it.len())).is_some()
+        closed.inspect(|(_, lost)| self.note_losses(Mishap::QueueEnded, *lost)).is_some()
     }
 
     /// For whoever got the queue in a [`Fallout`]. [`Self::release_departures`] must follow.
@@ -340,15 +342,16 @@ impl Queue {
 }
 
 impl State {
-    /// Returns the backlog, which takes long to drop.
-    fn close(&mut self, cx: &mut Context<'_>) -> Backlog {
+    /// Returns the backlog, which takes long to drop, and how many messages are lost in all.
+    fn close(&mut self, cx: &mut Context<'_>) -> (Backlog, usize) {
         self.is_closed = true;
         cx.queue.resources.clock.cancel(&mut self.alarm);
         match &mut self.kind {
             Kind::Work(work) => work.close(cx),
             Kind::Stream(stream) => {
+                let lost = stream.len() as usize;
                 stream.close(cx);
-                Backlog::default()
+                (Backlog::default(), lost)
             }
         }
     }

@@ -98,6 +98,14 @@ impl NumberSet {
         few.iter().copied().chain(many.into_iter().flatten())
     }
 
+    /// How many members are this number or below.
+    pub(crate) fn rank(&self, number: u64) -> u64 {
+        match &self.0 {
+            Members::Few(few) => few.partition_point(|&it| it <= number) as u64,
+            Members::Many(many) => many.rank(number),
+        }
+    }
+
     pub fn add_to(&self, union: &mut RoaringTreemap) {
         match &self.0 {
             Members::Few(few) => union.extend(few),

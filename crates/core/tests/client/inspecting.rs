@@ -142,6 +142,29 @@ fn a_letter_that_a_consumer_takes_while_it_is_read_is_not_redriven_too() {
 }
 
 #[test]
+fn a_redrive_keeps_its_place_while_the_queue_changes_and_leaves_later_letters() {
+    in_both_worlds(|world| {
+        world.mortal_queue("q", json!({}));
+        world.send("dead", &["alive"; 5]);
+        let bodies = Vec::from_iter((0..1500).map(|number| number.to_string()));
+        kill(world, &Vec::from_iter(bodies.iter().map(String::as_str)));
+        world.queue(
+            "other",
+            json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}),
+        );
+        let mut redrive = inspector(world).redrive("dead", None).unwrap();
+        assert_eq!(finish(redrive.step()), Ok(true));
+        (0..5).for_each(|_| _ = world.handle("dead", Outcome::Accept));
+        world.send("other", &["later"]);
+        world.handle("other", Outcome::Reject);
+        world.wait(0);
+        while finish(redrive.step()).unwrap() {}
+        assert_eq!(world.drain("q"), bodies);
+        assert_eq!(world.drain("dead"), ["later"]);
+    });
+}
+
+#[test]
 fn a_letter_goes_back_to_a_session_with_the_assurance_that_it_subscribed_for() {
     let mut world = World::new(false);
     world.mortal_queue("s", json!({}));

@@ -80,7 +80,7 @@ export function layOut({ columns, ways }, room) {
     } else {
       const label = { x: last.x - LABEL.margin, y: last.y, width: labelWidth(edge) };
       courses.set(edge, {
-        path: curve(stops, isForward(edge, way)),
+        path: curve(stops, way[0].id === edge.from),
         label: edge.labels.length > 0 ? label : undefined,
       });
     }

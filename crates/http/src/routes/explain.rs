@@ -5,7 +5,7 @@ use warren_core::{Crossing, Destination, ExchangeKind, Reception, Separator, Sli
 
 use super::exchanges::ExchangePath;
 use crate::call::Call;
-use crate::error::Reply;
+use crate::error::{ApiError, Reply};
 use crate::input::{Json, Segments};
 use crate::lenient;
 use crate::mapping::BasicProperties;
@@ -75,7 +75,7 @@ enum Step {
     Queue {
         queue: String,
         consumers: u64,
-        /// `accepted`, `displaces`, `full` or `duplicate`.
+        /// `accepted`, `displaces`, `fleeting`, `full` or `duplicate`.
         outcome: &'static str,
         text: String,
     },
@@ -141,6 +141,9 @@ impl Step {
                     Reception::Displaces => {
                         ("displaces", "is full, and gives up its oldest message")
                     }
+                    Reception::Fleeting => {
+                        ("fleeting", "gives it up at once, unless a consumer is ready for it")
+                    }
                     Reception::Full => ("full", "is full, and refuses it"),
                     Reception::Duplicate => ("duplicate", "drops it as a duplicate"),
                 };
@@ -169,13 +172,13 @@ fn describe_crossing(crossing: Crossing) -> (&'static str, String) {
 impl NearMiss {
     fn of(warren_core::NearMiss { binding, slip, reason }: warren_core::NearMiss) -> Self {
         let cause = match slip {
-            Slip::Separator => "separator",
+            Slip::Separator | Slip::Punctuation => "separator",
             Slip::Case => "case",
             Slip::Whitespace => "whitespace",
             Slip::Wildcard => "wildcard",
             Slip::OneWord => "one_word",
             Slip::Spelling => "spelling",
-            Slip::Length => "length",
+            Slip::Length | Slip::Prefix => "length",
             Slip::HeaderType => "header_type",
             Slip::HeaderName => "header_name",
             Slip::HeaderValue => "header_value",
@@ -193,9 +196,8 @@ impl Explanation {
     fn of(explained: warren_core::Explanation, user: Option<Permit>) -> Self {
         let warren_core::Explanation { exchange, subject, stops, near_misses } = explained;
         let queues = stops.iter().filter_map(|stop| match stop {
-            Stop::Queue { name, reception: Reception::Accepted | Reception::Displaces, .. } => {
-                Some(name.to_string())
-            }
+            Stop::Queue { reception: Reception::Full | Reception::Duplicate, .. } => None,
+            Stop::Queue { name, .. } => Some(name.to_string()),
             _ => None,
         });
         Self {
@@ -220,11 +222,10 @@ async fn explain(
     call.work(move |call| {
         let Question { routing_key, topic, properties, user, client_id } = question;
         let (inspector, now) = (call.inspect(&vhost)?, (call.api.node.clock)());
-        let message =
-            properties.publish(&exchange, subject(routing_key, topic)?, vec![], now)?.message;
-        let explained = inspector.explain(message.clone())?;
+        let publish = properties.publish(&exchange, subject(routing_key, topic)?, vec![], now)?;
+        let explained = inspector.explain(publish.message.clone()).map_err(ApiError::of_change)?;
         let permit = |name: String| {
-            let refusal = inspector.refusal_for((&name, client_id.as_deref()), message)?;
+            let refusal = inspector.refusal_for((&name, client_id.as_deref()), publish)?;
             let reason = refusal.map(|error| error.to_string());
             Reply::Ok(Permit { name, may_publish: reason.is_none(), reason })
         };

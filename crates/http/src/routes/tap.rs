@@ -6,8 +6,9 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use utoipa::openapi::{self, Content};
 use utoipa::{IntoResponses, PartialSchema, ToSchema};
 use utoipa_axum::routes;
@@ -28,6 +29,8 @@ const PAUSE: Duration = Duration::from_millis(100);
 const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
 /// A line now and then keeps a proxy from hanging up, and finds out that a viewer has gone.
 const SILENCE_MAX: Duration = Duration::from_secs(5);
+/// What waits for a viewer that does not read must stay small.
+const PAYLOAD_BYTES_MAX: usize = 256 << 10;
 
 pub(super) fn routes() -> Routes {
     showing::<Event>().routes(routes!(tap))
@@ -95,30 +98,44 @@ fn lines(events: impl IntoIterator<Item = Event>) -> Vec<u8> {
     output
 }
 
-/// It is asked for more only when the connection has taken the last, which is what makes it sample.
+/// It takes a sample only when the connection has taken the last, which is what makes it sample.
 struct Feed {
     call: Call,
     watch: Watch,
     format: Format,
-    last_sent: Instant,
 }
 
 impl Feed {
-    async fn next(&mut self) -> Result<Vec<u8>, Error> {
-        sleep_until(self.last_sent + PAUSE).await;
-        let output = loop {
-            let sample =
-                timeout(REVIEW_INTERVAL, self.watch.next((self.call.api.node.clock)())).await;
-            match sample {
-                Ok(sample) => break self.write(sample?).await,
-                Err(_) => self.watch.review((self.call.api.node.clock)())?,
+    /// A task of its own, so that the tap ends in time even if its viewer has stopped reading.
+    async fn run(mut self, viewer: mpsc::Sender<Vec<u8>>) {
+        if let Err(error) = self.show(&viewer).await {
+            drop(self);
+            viewer.send(lines([Event::End { reason: describe(&error) }])).await.ok();
+        }
+    }
+
+    async fn show(&mut self, viewer: &mpsc::Sender<Vec<u8>>) -> Result<(), Error> {
+        let (clock, mut last_sent) = (self.call.api.node.clock, Instant::now());
+        loop {
+            self.watch.review(clock())?;
+            let room = match timeout(REVIEW_INTERVAL, viewer.reserve()).await {
+                Ok(Ok(room)) => room,
+                Ok(Err(_)) => return Ok(()),
+                Err(_) => continue,
+            };
+            let mut output = match timeout(REVIEW_INTERVAL, self.watch.next(clock())).await {
+                Ok(sample) => self.write(sample?).await,
+                Err(_) => vec![],
+            };
+            if output.is_empty() && last_sent.elapsed() >= SILENCE_MAX {
+                output = lines([Event::Alive]);
             }
-            if self.last_sent.elapsed() >= SILENCE_MAX {
-                break lines([Event::Alive]);
+            if !output.is_empty() {
+                room.send(output);
+                last_sent = Instant::now();
             }
-        };
-        self.last_sent = Instant::now();
-        Ok(output)
+            sleep(PAUSE).await;
+        }
     }
 
     async fn write(&self, Sample { sightings, skipped }: Sample) -> Vec<u8> {
@@ -133,13 +150,9 @@ impl Feed {
 
 impl IntoResponse for Feed {
     fn into_response(self) -> Response {
-        let rest = stream::unfold(Some(self), async |feed| {
-            let mut feed = feed?;
-            Some(match feed.next().await {
-                Ok(output) => (output, Some(feed)),
-                Err(error) => (lines([Event::End { reason: describe(&error) }]), None),
-            })
-        });
+        let (viewer, mut outputs) = mpsc::channel(1);
+        tokio::spawn(self.run(viewer));
+        let rest = stream::poll_fn(move |cx| outputs.poll_recv(cx));
         let all = stream::iter([lines([Event::Open])]).chain(rest).map(Ok::<_, Infallible>);
         // The last asks nginx to pass each line on at once.
         let headers = [(CONTENT_TYPE, JSON_LINES), (CACHE_CONTROL, "no-store")];
@@ -173,5 +186,5 @@ async fn tap(
     Query(format): Query<Format>,
 ) -> Reply<Feed> {
     let watch = call.inspect(&vhost)?.watch(&exchange, filter.pattern()?)?;
-    Ok(Feed { call, watch, format, last_sent: Instant::now() })
+    Ok(Feed { call, watch, format: format.capped(PAYLOAD_BYTES_MAX) })
 }

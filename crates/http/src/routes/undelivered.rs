@@ -3,7 +3,7 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{Death, Mishap, MishapKind, Separator};
+use warren_core::{Death, Mishap, MishapKind, Name, Separator};
 
 use crate::call::Call;
 use crate::error::Reply;
@@ -71,8 +71,9 @@ fn describe(mishap: Mishap) -> (&'static str, &'static str) {
         Mishap::NeverFits => ("too_large", "It is larger than all that the queue may hold."),
         Mishap::Duplicate => ("duplicate", "Its deduplication key had been seen before."),
         Mishap::Unreadable => ("forbidden", "The subscriber may not read its topic."),
+        Mishap::Discarded => ("too_large_for_client", "It is larger than the subscriber's client said it could take, or its key makes no topic."),
         Mishap::Purged => ("purged", "The queue was purged."),
-        Mishap::QueueEnded => ("queue_deleted", "The queue was deleted, expired, or ended with its client."),
+        Mishap::QueueEnded => ("queue_deleted", "What held it was deleted, expired, or ended with its client."),
         Mishap::Damaged => ("damaged", "It was damaged on disk."),
         Mishap::QueueFull => ("queue_full", "The queue was full."),
         Mishap::ShelfFull => ("retained_full", "There was no room to retain it."),
@@ -91,10 +92,10 @@ impl Undelivered {
             kind: Kind::of(entry.mishap),
             cause,
             reason: error.map_or(reason.into(), |error| format!("{reason}: {error}.")),
-            exchange: example.map(|it| it.message.exchange.to_string()),
+            exchange: entry.exchange().map(Name::to_string),
             routing_key: subject(Separator::Dot),
             topic: subject(Separator::Slash),
-            queue: entry.queue.as_deref().map(String::from),
+            queue: entry.queue().map(Name::to_string),
             count: entry.count,
             first_at: entry.first.0,
             last_at: entry.last.0,
@@ -112,12 +113,10 @@ struct Entry {
 
 impl Entry {
     fn new(entry: warren_core::Undelivered) -> Self {
-        let mut names = entry.queue.as_deref().unwrap_or_default().to_owned();
-        if let Some(message) = entry.example.as_ref().map(|example| &example.message) {
-            let [key, topic] =
-                [Separator::Dot, Separator::Slash].map(|it| message.subject.written_with(it));
-            names = [&message.exchange, &*key, &topic, &names].join("\n");
-        }
+        let subject = entry.example.as_ref().map(|example| &example.message.subject);
+        let keys = [Separator::Dot, Separator::Slash].map(|it| Some(subject?.written_with(it)));
+        let places = [entry.exchange(), entry.queue()].into_iter().flatten().map(Name::as_str);
+        let names = Vec::from_iter(places.chain(keys.iter().flatten().map(|it| &**it))).join("\n");
         Self { entry, names }
     }
 }

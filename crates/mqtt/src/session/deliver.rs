@@ -38,7 +38,7 @@ impl MqttSession {
         };
         let length = publish.length(self.version);
         if !(1..=FIELD_BYTES_MAX).contains(&topic.len()) || length > self.packet_bytes_max {
-            return self.discard(&publish, out);
+            return discard(delivery, out);
         }
         let has_room_for_alias = is_v5 && length + ALIAS_BYTES_MAX <= self.packet_bytes_max;
         match has_room_for_alias.then(|| self.aliases.as_mut()?.assign(topic)).flatten() {
@@ -73,15 +73,14 @@ impl MqttSession {
         }
         out.ask(LANE, Command::Handshake(Handshake::Received(id)), Token(Purpose::Received(id)));
     }
+}
 
-    /// A packet that is too large for the client counts as sent [MQTT-3.1.2-25].
-    #[cold]
-    fn discard(&self, publish: &Publish<'_>, out: &mut Output) {
-        tracing::debug!(topic = ?publish.topic, "dropped a message that is too large for its client");
-        if publish.qos != QoS::AtMostOnce {
-            tell(Handshake::Refused(publish.id), out);
-        }
-    }
+/// A packet that is too large for the client counts as sent [MQTT-3.1.2-25].
+#[cold]
+fn discard(delivery: &Delivery<'_>, out: &mut Output) {
+    let (message, number) =
+        (delivery.message.clone(), delivery.needs_ack.then_some(delivery.tag as u16));
+    out.tell(LANE, Command::Discard { message, number }, Token(Purpose::Step));
 }
 
 #[inline]

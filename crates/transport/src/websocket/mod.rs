@@ -80,7 +80,7 @@ pub(crate) fn respond(
         return file.respond(request.method());
     }
     upgrade(gateway, protocols, request, visitor.clone()).unwrap_or_else(|(status, text)| {
-        Ending::Failed(text.as_str().into()).log(&visitor.arrival, None);
+        Ending::Failed(text.as_str().into()).turn_away(&gateway.broker, &visitor.arrival);
         refusal(status, &text)
     })
 }
@@ -149,7 +149,7 @@ async fn open(
             Some((protocol.run)(link, gateway.broker, visitor))
         }
         Err(ending) => {
-            ending.log(&visitor.arrival, None);
+            ending.turn_away(&gateway.broker, &visitor.arrival);
             timeout(LINGER_TIME_MAX, link.close(&ending)).await.ok();
             None
         }

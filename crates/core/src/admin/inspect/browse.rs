@@ -28,7 +28,7 @@ impl Inspector {
     pub async fn browse(&self, queue: &str, range: Range<u64>) -> Result<Vec<Browsed>, Error> {
         let queue = self.readable_queue(queue)?;
         let page = queue.page(range.clone());
-        let entries = self.fill(&queue, page.entries, PAGE_BYTES_MAX).await;
+        let entries = self.fill(&queue, &page.entries, PAGE_BYTES_MAX).await;
         let browsed = |(offset, entry): (u64, Option<Entry>)| {
             let Entry { message, place } = entry?;
             let (stamp, remaining) = (queue.stamp(&place), page.total - offset - 1);
@@ -48,7 +48,7 @@ impl Inspector {
     pub(super) async fn fill(
         &self,
         queue: &Queue,
-        entries: Vec<Lent>,
+        entries: &[Lent],
         bytes_max: usize,
     ) -> Vec<Option<Entry>> {
         let (mut filled, mut bytes, mut loaded) = (vec![], 0, VecDeque::new());

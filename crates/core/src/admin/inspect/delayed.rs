@@ -87,7 +87,7 @@ impl Inspector {
         else {
             return Err(missing(&id.to_string()));
         };
-        let entries = self.fill(&annex, vec![entry], STEP_BYTES_MAX).await;
+        let entries = self.fill(&annex, &[entry], STEP_BYTES_MAX).await;
         match self.cancel(exchange, &annex, entries).await? {
             0 => Err(missing(&id.to_string())),
             _ => Ok(()),
@@ -118,7 +118,7 @@ impl Inspector {
 
     async fn read_step(&self, annex: &Queue, offset: u64) -> Vec<Option<Entry>> {
         let stubs: Vec<Lent> = annex.page(offset..offset.saturating_add(STEP_MESSAGES_MAX)).entries;
-        self.fill(annex, stubs, STEP_BYTES_MAX).await
+        self.fill(annex, &stubs, STEP_BYTES_MAX).await
     }
 
     async fn cancel(

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::Inspector;
+use crate::access::Principal;
+use crate::address::Requester;
 use crate::courier::{has_seen, release};
 use crate::error::Resource;
-use crate::near_miss::{Diagnosis, Key, diagnose_headers};
+use crate::near_miss::{Diagnosis, Headers, Key};
 use crate::queue::Queue;
 use crate::rules::{Overflow, delay_of};
 use crate::topology::{Origin, Routing, Topology, Waypoint};
 use crate::{
-    Binding, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, Message, Name, Slip, Subject, Tag,
-    address,
+    Binding, ClientId, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, Identity, Message, Name,
+    Publish, Slip, Subject, Tag, address,
 };
 
 const NEAR_MISSES_MAX: usize = 50;
@@ -74,6 +76,8 @@ pub enum Reception {
     Accepted,
     /// It gives up its oldest message for it.
     Displaces,
+    /// It keeps it for no time, so only a consumer that is ready gets it.
+    Fleeting,
     Full,
     Duplicate,
 }
@@ -124,17 +128,18 @@ impl Inspector {
     pub fn refusal_for(
         &self,
         (user, client_id): (&str, Option<&str>),
-        mut message: Arc<Message>,
+        Publish { mut message, claimed_user, reply, .. }: Publish,
     ) -> Result<Option<Error>, Error> {
         let (user, topology) = (Name::from(user), self.vhost.topology.read());
-        let rights = if self.operator.user() == Some(&user) {
-            self.rights.clone()
+        let (rights, may_impersonate) = if self.operator.user() == Some(&user) {
+            (self.rights.clone(), self.operator.require(Tag::Impersonator).is_ok())
         } else {
             self.operator.require(Tag::Administrator)?;
             let Some(account) = self.operator.broker.account(&user) else {
                 return Ok(Some(Error::NotFound(Resource::named("user", &user))));
             };
-            topology.rulebook.grants.rights_of(&account.identity)
+            let rights = topology.rulebook.grants.rights_of(&account.identity);
+            (rights, Principal::Stored(account).has(Tag::Impersonator))
         };
         if rights.are_none() {
             return Ok(Some(Error::VhostRefused { vhost: self.vhost.name.clone(), user }));
@@ -144,12 +149,18 @@ impl Inspector {
         let checked = rights.check_exchange(&first, &user, &topology).and_then(|()| {
             if is_reply { Ok(()) } else { rights.check_publish(&message, &user, &topology) }
         });
-        let routed = || {
-            topology
-                .route(&message, &Origin::Client(None), |_| false, &mut Routing::default())
-                .err()
+        let replied = || {
+            let identity = &Identity::new(&user, None, &self.vhost.name);
+            let requester = Requester { id: ClientId(0), identity, rights: &rights };
+            address::token_for(&*reply?, requester, &topology, self.operator.broker.notary()).err()
         };
-        Ok(checked.err().or_else(routed))
+        let routed = || {
+            let mut routing = Routing::default();
+            topology.route(&message, &Origin::Client(None), |_| false, &mut routing).err()
+        };
+        let claimed = claimed_user.filter(|claimed| **claimed != *user && !may_impersonate);
+        let impostor = claimed.map(|claimed| Error::WrongUserId { claimed, actual: user.clone() });
+        Ok(checked.err().or_else(replied).or_else(routed).or(impostor))
     }
 
     /// Returns true for a reply address.
@@ -261,13 +272,13 @@ impl Trace {
             _ => None,
         });
         let (matched, key) = (HashSet::from_iter(matched), Key::new(&message.subject));
-        let headers = message.neutral_properties().headers.by_name();
+        let headers = Headers::new(&message.neutral_properties().headers);
         let diagnose = |kind, binding: &Arc<Binding>| {
             let diagnosis = match kind {
                 _ if matched.contains(&named(&binding.destination)) => None,
                 ExchangeKind::Direct => key.as_ref()?.diagnose(&binding.pattern, false),
                 ExchangeKind::Topic => key.as_ref()?.diagnose(&binding.pattern, true),
-                ExchangeKind::Headers => diagnose_headers(&binding.arguments, &headers),
+                ExchangeKind::Headers => headers.diagnose(&binding.arguments),
                 _ => None,
             };
             Some((diagnosis?, Arc::clone(binding)))
@@ -304,10 +315,15 @@ fn implied(queue: &Name) -> Arc<Binding> {
 }
 
 fn reception(queue: &Queue, message: &Message, is_repeat: bool) -> Reception {
-    match queue.rules().overflow {
+    let rules = queue.rules();
+    match rules.overflow {
         _ if is_repeat => Reception::Duplicate,
+        Overflow::DropHead if rules.is_exceeded_by(1, 0) => Reception::Fleeting,
+        _ if queue.would_refuse(1, message.body.len() as u64) => Reception::Full,
+        _ if !queue.is_stream() && rules.expiry_of(message) <= message.arrived => {
+            Reception::Fleeting
+        }
         _ if queue.has_room_for(message.body.len() as u64) => Reception::Accepted,
-        Overflow::DropHead => Reception::Displaces,
-        _ => Reception::Full,
+        _ => Reception::Displaces,
     }
 }

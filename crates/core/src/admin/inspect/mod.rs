@@ -25,11 +25,12 @@ use super::Operator;
 use crate::access::Rights;
 use crate::courier::Courier;
 use crate::error::Resource;
-use crate::topology::Topology;
+use crate::topology::{RESERVED_PREFIX, Topology};
+use crate::undelivered::Site;
 use crate::vhost::Vhost;
 use crate::{
-    Action, DEFAULT_EXCHANGE, Destination, Error, Message, Name, Sender, Separator, Tag,
-    Undelivered,
+    Action, DEFAULT_EXCHANGE, Destination, Error, Message, Name, Sender, Separator, TOPIC_EXCHANGE,
+    Tag, Undelivered,
 };
 
 /// A page ends with the message that reaches this.
@@ -85,17 +86,31 @@ impl Inspector {
         let topology = self.vhost.topology.read();
         let mut entries = topology.casebook().entries();
         entries.retain(|entry| {
-            match (&entry.queue, entry.example.as_ref().map(|it| &it.message)) {
-                // The queue may be gone, and have been a session's, which can hold any topic.
-                (Some(queue), message) => {
-                    self.check_peek(queue, &topology).is_ok()
-                        && message.is_none_or(|it| self.may_read_key(&it.exchange, it, &topology))
+            let message = entry.example.as_ref().map(|it| &*it.message);
+            let may_read = |it: &Message| self.may_read_key(&it.exchange, it, &topology);
+            match (&entry.site, message) {
+                (Some(site), _) if !site.is_annex => {
+                    self.could_peek(site, &topology) && message.is_none_or(may_read)
                 }
-                (None, Some(message)) => self.may_see(&message.exchange, message, &topology),
-                (None, None) => false,
+                (_, Some(message)) => self.may_see(&message.exchange, message, &topology),
+                (annex, None) => annex
+                    .as_ref()
+                    .is_some_and(|it| self.rights.permit_exchange(Action::Read, &it.name)),
             }
         });
         entries
+    }
+
+    /// A queue that is gone may have been a session's, which can hold any topic.
+    fn could_peek(&self, site: &Site, topology: &Topology) -> bool {
+        let is_there = topology.queue(&site.name).is_ok_and(|it| it.spec.id == site.id);
+        self.check_queue(Action::Read, &site.name, topology).is_ok()
+            && (is_there || !self.rights.limit_keys(Action::Read, TOPIC_EXCHANGE))
+            && (!site.is_exclusive || self.is_administrator())
+    }
+
+    fn is_administrator(&self) -> bool {
+        self.operator.require(Tag::Administrator).is_ok()
     }
 
     fn user(&self) -> Name {
@@ -114,7 +129,7 @@ impl Inspector {
     fn check_peek(&self, name: &str, topology: &Topology) -> Result<(), Error> {
         self.check_queue(Action::Read, name, topology)?;
         match topology.queue(name).is_ok_and(|queue| queue.spec.owner.is_some()) {
-            true if self.operator.require(Tag::Administrator).is_err() => {
+            true if !self.is_administrator() => {
                 Err(Error::Locked(Resource::queue(name, topology.vhost())))
             }
             _ => Ok(()),
@@ -133,7 +148,11 @@ impl Inspector {
     fn may_see(&self, exchange: &str, message: &Message, topology: &Topology) -> bool {
         if exchange == DEFAULT_EXCHANGE {
             let queue = message.subject.written_with(Separator::Dot);
-            return self.check_peek(&queue, topology).is_ok();
+            // Such a name is an exclusive queue's, which a late reply finds gone.
+            let was_exclusive =
+                queue.starts_with(RESERVED_PREFIX) && topology.queue(&queue).is_err();
+            return self.check_peek(&queue, topology).is_ok()
+                && (!was_exclusive || self.is_administrator());
         }
         self.rights.permit_exchange(Action::Read, exchange)
             && self.may_read_key(exchange, message, topology)

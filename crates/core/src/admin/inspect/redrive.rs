@@ -11,12 +11,12 @@ use super::Inspector;
 use crate::courier::Courier;
 use crate::death::{last_queue, revive};
 use crate::error::Resource;
-use crate::queue::{Entry, Queue};
+use crate::queue::{Bookmark, Entry, Queue};
 use crate::topology::Topology;
-use crate::{Action, Error, Name, UnixMillis};
+use crate::{Action, Error, Name};
 
 /// What one step looks at, and so what shares a sync.
-const STEP_MESSAGES_MAX: u64 = 1024;
+const STEP_MESSAGES_MAX: usize = 1024;
 const STEP_BYTES_MAX: usize = 4 << 20;
 
 /// Why a message stays.
@@ -44,11 +44,8 @@ pub struct Redrive {
     queue: Arc<Queue>,
     courier: Courier,
     count_max: u64,
-    /// Those that die from now on stay, or a consumer that rejects them would keep this going.
-    started: UnixMillis,
-    unexamined: u64,
-    /// How many at the front are staying.
-    offset: u64,
+    /// It leaves out those that die from now on, or a consumer that rejects them would keep this going.
+    bookmark: Bookmark,
     outcome: Redriven,
 }
 
@@ -56,9 +53,9 @@ impl Inspector {
     pub fn redrive(&self, queue: &str, count_max: Option<u64>) -> Result<Redrive, Error> {
         let queue = self.readable_queue(queue)?;
         let resource = || Resource::queue(&queue.spec.name, queue.vhost());
-        if queue.is_stream() {
+        let Some(bookmark) = queue.bookmark() else {
             return Err(Error::NotForStreams { operation: "redrive", resource: resource() });
-        }
+        };
         if queue.spec.owner.is_some() {
             return Err(Error::Locked(resource()));
         }
@@ -66,9 +63,7 @@ impl Inspector {
             inspector: self.clone(),
             courier: self.courier(),
             count_max: count_max.unwrap_or(u64::MAX),
-            started: queue.now(),
-            unexamined: queue.figures().ready,
-            offset: 0,
+            bookmark,
             outcome: Redriven::default(),
             queue,
         })
@@ -79,23 +74,23 @@ impl Redrive {
     /// Moves some more, and ends when they are stored. Returns false if there are no more. It
     /// waits while the disk is short.
     pub async fn step(&mut self) -> Result<bool, Error> {
-        let wanted = self.unexamined.min(STEP_MESSAGES_MAX);
-        let mut page = self.queue.page(self.offset..self.offset + wanted);
-        page.entries.truncate(page.ready.saturating_sub(self.offset) as usize);
-        if page.entries.is_empty() || self.outcome.count == self.count_max {
+        let stubs = self.queue.entries_after(&self.bookmark, STEP_MESSAGES_MAX);
+        if stubs.is_empty() || self.outcome.count == self.count_max {
             return Ok(false);
         }
-        let entries = self.inspector.fill(&self.queue, page.entries, STEP_BYTES_MAX).await;
+        let entries = self.inspector.fill(&self.queue, &stubs, STEP_BYTES_MAX).await;
         let bytes = entries.iter().flatten().map(|entry| entry.message.footprint()).sum();
         let store = Arc::clone(self.inspector.operator.broker.store());
         poll_fn(|cx| store.poll_room(bytes, cx.waker())).await;
 
         let vhost = Arc::clone(&self.inspector.vhost);
-        for entry in entries {
-            if self.outcome.count == self.count_max || !self.examine(entry, &vhost.topology.read())
+        for (stub, entry) in stubs.iter().zip(entries) {
+            if self.outcome.count == self.count_max
+                || entry.is_some_and(|it| !self.examine(it, &vhost.topology.read()))
             {
                 break;
             }
+            self.bookmark.pass(&stub.place);
         }
         self.courier.settle().await.map(|()| true)
     }
@@ -106,15 +101,13 @@ impl Redrive {
 
     /// Returns false if the entry has moved. Then the queue must be read again, or those behind it
     /// could overtake it.
-    fn examine(&mut self, entry: Option<Entry>, topology: &Topology) -> bool {
-        let Some(Entry { message, place }) = entry else { return self.pass_over() };
+    fn examine(&mut self, Entry { message, place }: Entry, topology: &Topology) -> bool {
         let name = last_queue(&message).ok_or(Hindrance::NotDead);
         let target = match name.and_then(|it| self.target(it, message.body.len(), topology)) {
-            Ok(_) if message.arrived > self.started => return self.pass_over(),
             Ok(target) => target,
             Err(hindrance) => {
                 *self.outcome.skipped.entry(hindrance).or_default() += 1;
-                return self.pass_over();
+                return true;
             }
         };
         let Some(place) = self.queue.extract(&place, &message, &mut self.courier.fallout) else {
@@ -123,13 +116,6 @@ impl Redrive {
         self.courier.journal.note_removed(&self.queue, &place);
         self.courier.post_back(topology, target, revive(&message, self.queue.now()));
         self.outcome.count += 1;
-        self.unexamined -= 1;
-        true
-    }
-
-    fn pass_over(&mut self) -> bool {
-        self.offset += 1;
-        self.unexamined -= 1;
         true
     }
 

@@ -2,17 +2,18 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::Inspector;
 use crate::error::Resource;
-use crate::limits::{check_pattern, count_up};
+use crate::limits::check_pattern;
 use crate::routing::Sieve;
 use crate::tap::Tap;
 use crate::{Action, Error, Name, Pattern, Sample, Tag, UnixMillis};
 
 /// Of a broker. Each costs its exchange's publishers a match, and may hold a sample.
-const TAPS_MAX: u64 = 32;
+const TAPS_MAX: usize = 32;
+/// Of a user other than an administrator.
+const USER_TAPS_MAX: usize = 8;
 
 /// The tap is there for as long as this is.
 pub struct Watch {
@@ -29,15 +30,23 @@ impl Inspector {
         let tap = Arc::new(Tap::new(Sieve::new(pattern)));
         let mut topology = self.vhost.topology.write();
         let taps = topology.taps_mut(exchange)?;
-        if count_up(&self.operator.broker.taps, Some(TAPS_MAX)).is_none() {
-            return Err(Error::LimitReached {
-                what: "tap",
-                max: TAPS_MAX,
-                holder: Resource::broker(),
-            });
-        }
+        self.count_tap()?;
         taps.push(Arc::clone(&tap));
         Ok(Watch { inspector: self.clone(), exchange: exchange.into(), tap })
+    }
+
+    fn count_tap(&self) -> Result<(), Error> {
+        let (user, mut tappers) = (self.user(), self.operator.broker.tappers.lock());
+        let own = tappers.iter().filter(|it| **it == user).count();
+        let (max, holder) = if tappers.len() == TAPS_MAX {
+            (TAPS_MAX, Resource::broker())
+        } else if own >= USER_TAPS_MAX && !self.is_administrator() {
+            (USER_TAPS_MAX, Resource::named("user", &user))
+        } else {
+            tappers.push(user);
+            return Ok(());
+        };
+        Err(Error::LimitReached { what: "tap", max: max as u64, holder })
     }
 }
 
@@ -73,6 +82,10 @@ impl Drop for Watch {
         if let Ok(taps) = self.inspector.vhost.topology.write().taps_mut(&self.exchange) {
             taps.retain(|tap| *tap != self.tap);
         }
-        self.inspector.operator.broker.taps.fetch_sub(1, Relaxed);
+        let (user, mut tappers) =
+            (self.inspector.user(), self.inspector.operator.broker.tappers.lock());
+        if let Some(index) = tappers.iter().position(|it| *it == user) {
+            tappers.swap_remove(index);
+        }
     }
 }

@@ -76,12 +76,13 @@ impl Work {
         }
     }
 
-    /// Cancels the consumers, and returns the backlog.
-    pub(in crate::queue) fn close(&mut self, cx: &mut Context<'_>) -> Backlog {
+    /// Cancels the consumers, and returns the backlog and how many messages are lost in all.
+    pub(in crate::queue) fn close(&mut self, cx: &mut Context<'_>) -> (Backlog, usize) {
         self.consumers.cancel_all(cx.wakeups);
-        self.departures = None;
+        let departures = self.departures.take().filter(|_| cx.rules().forwards());
+        let lost = self.backlog.len() + departures.map_or(0, |it| it.len());
         let backlog = self.backlog.empty();
         self.end_waits(cx);
-        backlog
+        (backlog, lost)
     }
 }

@@ -81,6 +81,10 @@ impl Work {
             || rules.expires_ms.is_some()
     }
 
+    pub(super) fn last_position(&self) -> u64 {
+        self.positions.last()
+    }
+
     pub(super) fn note_use(&mut self, now: UnixMillis) {
         self.last_used = now;
     }
@@ -111,14 +115,14 @@ impl Work {
         match (rules.overflow, admission) {
             (Overflow::DropHead, _) | (Overflow::Refuse, Admission::Promised) => {}
             _ if self.has_room_for(1, body_bytes.into(), rules) => {}
-            (Overflow::Refuse, _) => return Arrival::Refused,
-            (Overflow::RefuseAndDeadLetter, _) => {
+            (Overflow::RefuseAndDeadLetter, _) if rules.forwards() => {
                 if entry.place.stored.is_none() && self.departure_bytes() > cx.allowance(true) {
                     return Arrival::Unlogged;
                 }
                 self.bury(entry.lend(), Death::Overflowed, cx);
                 return Arrival::DeadLettered;
             }
+            _ => return Arrival::Refused,
         }
         entry.place.position = self.positions.next();
         if self.backlog.ready().count == 0 && self.consumers.any_ready() {
