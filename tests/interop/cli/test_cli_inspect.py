@@ -158,6 +158,7 @@ def test_delayed(cli):
         cli(f"pub -e later -H x-delay={hours * 3_600_000} {hours}")
     cli("pub -t $delayed/600/a topic")
     assert cli.column("delayed", "PAYLOAD") == ["topic"]
+    assert "3 in the exchange 'later'" in cli.run("delayed").errors
     rows = cli.table("delayed list -e later")
     assert [row["PAYLOAD"] for row in rows] == ["1", "2", "3"]
     cli(f"delayed cancel -e later {rows[0]['ID']}")

@@ -224,3 +224,10 @@ def test_sub_says_why_it_was_ended(start, api, vhost, jobs):
     sub = start("sub -q jobs").shows("Waiting")
     api.delete("queues", vhost, jobs)
     sub.ends(NOT_FOUND).shows("the queue was deleted")
+
+
+def test_the_default_exchange_goes_by_its_listed_name_and_retains_nothing(cli, jobs):
+    cli("pub -e amq.default -k jobs x")
+    cli("pub -e amq.default -k nope --retain x", NOT_ROUTED)
+    cli("queues create later")
+    assert cli.column("queues list --sort ready", "NAME") == ["later", "jobs"]

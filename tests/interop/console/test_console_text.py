@@ -72,3 +72,11 @@ def test_a_name_of_dots_is_refused_instead_of_leading_elsewhere(console, api, vh
     console.press("Unbind")
     console.submit("Unbind")
     assert [it["source"] for it in api.get("queues", vhost, "plain", "bindings")] == [""]
+
+
+def test_an_integer_of_64_bits_keeps_its_digits(console, amqp):
+    amqp.queue(name="q")
+    amqp.publish("", "q", b"big", headers={"id": 2**53 + 1})
+    console.open_queue("q", tab="messages")
+    console.press("big")
+    expect(console.dialog).to_contain_text("9007199254740993")

@@ -35,7 +35,9 @@ pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
             .map(drop),
         Verb::Import { file } => {
             let bytes = read(&file).map_err(|error| Failure::unreadable(&file, error))?;
-            let answer = Some(call.send(Method::POST, &bytes)?).filter(|it| !it.is_empty());
+            let named = |it: Failure| it.cause.saying(format!("{}: {}", file.display(), it.text));
+            let answer = call.send(Method::POST, &bytes).map_err(named)?;
+            let answer = Some(answer).filter(|it| !it.is_empty());
             let warn = |answer: &Value| {
                 items(&answer["warnings"])
                     .iter()

@@ -24,7 +24,7 @@ pub(super) enum Verb {
     },
     /// Drops a delayed message, or all of an exchange's
     #[command(after_help = examples![
-        "warren delayed cancel 4711 --exchange later",
+        "warren delayed cancel 1798714523505-2 --exchange later",
         "warren delayed cancel --all --exchange later",
     ])]
     Cancel {
@@ -43,16 +43,23 @@ pub(super) enum Verb {
 
 #[derive(clap::Args)]
 pub(super) struct Holder {
-    /// The exchange in which they wait
-    #[arg(short, long, default_value = TOPIC_EXCHANGE)]
-    exchange: String,
+    /// The exchange in which they wait [default: amq.topic]
+    #[arg(short, long)]
+    exchange: Option<String>,
 }
 
 pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
     let (Verb::List { holder, .. } | Verb::Cancel { holder, .. }) = &verb;
-    let call = manager.exchange(&holder.exchange).join("delayed");
+    let call =
+        manager.exchange(holder.exchange.as_deref().unwrap_or(TOPIC_EXCHANGE)).join("delayed");
     match verb {
-        Verb::List { span, .. } => messages::list(manager, call, &span, COLUMNS),
+        Verb::List { span, holder } => {
+            messages::list(manager, call, &span, COLUMNS)?;
+            match holder.exchange {
+                Some(_) => Ok(()),
+                None => messages::mention_other_exchanges(manager, "delayed"),
+            }
+        }
         Verb::Cancel { id: Some(id), consent, .. } => {
             let subject = format!("the delayed message {id} of {}", call.subject);
             consent.ask(&format!("Cancel {subject}"))?;

@@ -1,7 +1,7 @@
 //! Flags that several commands have.
 
 use serde_json::{Map, Value};
-use warren_core::TOPIC_EXCHANGE;
+use warren_core::{DEFAULT_EXCHANGE, TOPIC_EXCHANGE};
 
 use super::manager::Manager;
 use crate::remote::Call;
@@ -14,7 +14,7 @@ pub(super) struct Route {
     pub(super) topic: Option<String>,
     /// An exchange [default: amq.topic]
     #[arg(short, long)]
-    exchange: Option<String>,
+    pub(super) exchange: Option<String>,
     /// A routing key, with dots; in a filter, * is one word and # any number
     #[arg(short, long)]
     pub(super) key: Option<String>,
@@ -22,7 +22,10 @@ pub(super) struct Route {
 
 impl Route {
     pub(super) fn exchange(&self) -> &str {
-        self.exchange.as_deref().unwrap_or(TOPIC_EXCHANGE)
+        match self.exchange.as_deref() {
+            Some("amq.default") => DEFAULT_EXCHANGE,
+            name => name.unwrap_or(TOPIC_EXCHANGE),
+        }
     }
 
     /// A call on its exchange, for the messages that it matches.
@@ -45,6 +48,11 @@ pub(super) struct Place {
 }
 
 impl Place {
+    /// The default exchange cannot.
+    pub(super) fn can_retain(&self) -> bool {
+        self.queue.is_none() && self.route.exchange() != DEFAULT_EXCHANGE
+    }
+
     pub(super) fn add_to(&self, request: &mut Value, usual_key: &str) {
         match (&self.queue, &self.route.topic) {
             (Some(queue), _) => request["queue"] = queue.as_str().into(),

@@ -18,7 +18,7 @@ pub(super) struct Manager {
 pub(super) struct Listing {
     /// Only those that this is found in, in any case
     filter: Option<String>,
-    /// A field of the JSON to sort by, with dots into it
+    /// A column to sort by, or a field of the JSON, with dots into it
     #[arg(long, value_name = "FIELD")]
     sort: Option<String>,
     /// Reverse the order
@@ -71,8 +71,9 @@ impl Manager {
 
     /// A column `vhost` is left out if there is only the chosen one.
     pub(super) fn list(&self, call: Call<'_>, listing: &Listing, columns: &[Column]) -> Result {
+        let sort = listing.sort.as_deref().map(|it| table::field_named(columns, it));
         let call = (call.query("search", listing.filter.as_ref()))
-            .query("sort", listing.sort.as_ref())
+            .query("sort", sort)
             .flag("sort_reverse", listing.reverse);
         if self.wants_json {
             return print_checked_json(&call.get()?);

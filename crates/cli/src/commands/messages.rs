@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use warren_core::TOPIC_EXCHANGE;
 
 use super::manager::{Manager, number, print_items};
 use crate::failure::Result;
 use crate::remote::Call;
 use crate::terminal::table::{Column, plain};
-use crate::terminal::{hint, print_json};
+use crate::terminal::{hint, note, print_json};
 
 const PAGE_SIZE_MAX: u64 = 10_000;
 /// Half of where the broker ends a page, since it counts more than the payloads.
@@ -54,6 +55,19 @@ pub(super) fn list(manager: &Manager, call: Call<'_>, span: &Span, columns: &[Co
         true => print_json(&serde_json::to_string(&messages)?),
         false => print_items(columns, &messages),
     }
+}
+
+/// For a list that was asked of no exchange in particular. `kind` is the field that counts them.
+pub(super) fn mention_other_exchanges(manager: &Manager, kind: &str) -> Result {
+    let call = manager.named("exchanges", "vhost", manager.vhost());
+    let answer = call.query("columns", Some(format!("name,{kind}"))).get()?;
+    for exchange in serde_json::from_str::<Vec<Value>>(&answer)? {
+        let (name, count) = (plain(&exchange["name"]), number(&exchange[kind]));
+        if count > 0 && name != TOPIC_EXCHANGE {
+            note(&format!("Not listed: {count} in the exchange '{name}'. Use --exchange."));
+        }
+    }
+    Ok(())
 }
 
 /// A page of large messages ends early. Asking on after any other would repeat a message if the list

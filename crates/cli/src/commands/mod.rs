@@ -74,7 +74,7 @@ pub enum Command {
     #[command(after_help = examples!["warren queues", "warren queues peek jobs"])]
     Queues(Invocation<Verbs<queues::Verb>>),
     /// Lists and manages exchanges
-    #[command(after_help = examples!["warren exchanges", "warren exchanges create orders"])]
+    #[command(after_help = examples!["warren exchanges", "warren exchanges create orders --type topic"])]
     Exchanges(Invocation<Verbs<exchanges::Verb>>),
     /// Lists and manages bindings
     #[command(after_help = examples![

@@ -99,7 +99,7 @@ pub(super) fn run(mut publish: Publish, remote: &Remote, wants_json: bool) -> Re
         }
         Err(failure) => Err(failure),
         // A retained message has arrived even if nobody is subscribed.
-        Ok(()) if unrouted == 0 || publish.retain => printed,
+        Ok(()) if unrouted == 0 || (publish.retain && publish.place.can_retain()) => printed,
         Ok(()) => Err(not_routed(&publish.place, unrouted, sent)),
     }
 }

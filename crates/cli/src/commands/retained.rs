@@ -37,7 +37,11 @@ pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
     match verb {
         Verb::List { route, span } => {
             let call = route.filtering(manager, "retained");
-            messages::list(manager, call, &span, &[TOPIC, ARRIVED, BYTES, PAYLOAD])
+            messages::list(manager, call, &span, &[TOPIC, ARRIVED, BYTES, PAYLOAD])?;
+            match route.exchange {
+                Some(_) => Ok(()),
+                None => messages::mention_other_exchanges(manager, "retained"),
+            }
         }
         Verb::Delete { route, consent } => {
             let call = route.filtering(manager, "retained");

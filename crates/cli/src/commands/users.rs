@@ -8,12 +8,16 @@ use super::manager::{Listing, Manager, delete, require_absent};
 use crate::examples;
 use crate::failure::{Failure, Result};
 use crate::remote::secret_from;
+use crate::terminal::note;
 use crate::terminal::prompt::{self, Consent};
 use crate::terminal::table::Column;
 
 const NEW_PASSWORD: &str = "WARREN_NEW_PASSWORD";
 const COLUMNS: &[Column] =
     &[Column::text("NAME", "name"), Column::text("TAGS", "tags"), Column::text("LIMITS", "limits")];
+
+const TAGS: [&str; 5] =
+    ["management", "policymaker", "monitoring", "administrator", "impersonator"];
 
 #[derive(clap::Subcommand)]
 pub(super) enum Verb {
@@ -71,6 +75,15 @@ pub(super) struct NewPassword {
 }
 
 pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
+    if let Verb::Create { tags, .. } | Verb::SetTags { tags, .. } = &verb {
+        // RabbitMQ takes any tag too, for other tools to read.
+        for tag in tags.iter().filter(|tag| !TAGS.contains(&tag.as_str())) {
+            note(&format!(
+                "Warning: the tag '{tag}' permits nothing; these do: {}.",
+                TAGS.join(", ")
+            ));
+        }
+    }
     let user = |name: &str| manager.named("users", "user", name);
     let stored = |name: &str| Ok::<Value, Failure>(serde_json::from_str(&user(name).get()?)?);
     match verb {

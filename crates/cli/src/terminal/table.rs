@@ -32,6 +32,13 @@ enum Form {
     Made(fn(&Value) -> String),
 }
 
+/// The field of the column with this title, or else the name as it is.
+pub(crate) fn field_named<'a>(columns: &[Column], name: &'a str) -> &'a str {
+    let is_plain = |it: &&Column| !matches!(it.form, Form::Made(_));
+    let column = columns.iter().filter(is_plain).find(|it| it.title.eq_ignore_ascii_case(name));
+    column.map_or(name, |it| it.fields)
+}
+
 impl Column {
     pub(crate) const fn text(title: &'static str, field: &'static str) -> Self {
         Self { title, fields: field, form: Form::Text }

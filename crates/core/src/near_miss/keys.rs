@@ -64,6 +64,9 @@ impl<'a> Key<'a> {
 
     /// For a pattern that does not match. Only a topic exchange `has_wildcards`.
     pub(crate) fn diagnose(&self, pattern: &Pattern, has_wildcards: bool) -> Option<Diagnosis> {
+        if !pattern.text.is_empty() && pieces(&pattern.text).next().is_none() {
+            return None;
+        }
         let suspect = Suspect { pattern, has_wildcards };
         let small = SMALL_SLIPS.into_iter().fold(Slips::default(), Slips::toggled);
         let mut forgiven = [small]

@@ -1,6 +1,7 @@
 // Calls the management API.
 
 import { authorization } from "./credentials.js";
+import { parseJson } from "./json.js";
 
 /** @typedef {Record<string, string | number | boolean | string[] | null | undefined>} Query */
 /**
@@ -34,7 +35,8 @@ export class Refusal extends Problem {
    * @param {{error?: string, reason?: string}} body
    */
   constructor(status, { error, reason }) {
-    super(reason ?? `The answer was ${status}.`);
+    const missing = "There is no vhost, exchange, queue or other thing of that name.";
+    super(reason === "Not Found" ? missing : (reason ?? `The answer was ${status}.`));
     this.status = status;
     this.kind = error;
   }
@@ -120,7 +122,7 @@ export async function request(method, path, { query = {}, body, headers, signal 
  */
 export async function call(method, path, options) {
   const response = await request(method, path, options);
-  return JSON.parse((await overNetwork(response.text())) || "null");
+  return parseJson((await overNetwork(response.text())) || "null");
 }
 
 /**

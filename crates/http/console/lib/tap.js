@@ -1,6 +1,7 @@
 // Reads the endless answer of a tap.
 
 import { Problem, exchangeSegment, overNetwork, request } from "./api.js";
+import { parseJson } from "./json.js";
 
 /** @import { Query } from "./api.js" */
 /** @import { TapEvent } from "./types.js" */
@@ -24,7 +25,7 @@ export async function readTap({ vhost, exchange, query }, signal, handle) {
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
       /** @type {TapEvent} */
-      const event = JSON.parse(line);
+      const event = parseJson(line);
       if (event.event === "end") throw new Problem(`The tap has ended: ${event.reason}`);
       handle(event);
     }

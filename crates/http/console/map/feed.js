@@ -54,7 +54,9 @@ export class MapFeed {
       const gain = counts
         .slice(1)
         .reduce((sum, it, index) => sum + Math.max(0, it - counts[index]), 0);
-      return gain && (1000 * gain) / Math.max(latest.time - known[0].time, 1);
+      const spanMs = gain && latest.time - known[0].time;
+      // Over a moment, one message would look like a flood.
+      return (1000 * gain) / Math.max(spanMs, 1000);
     };
   }
 }

@@ -2,6 +2,7 @@ import { account, hasTag, mayUse } from "../lib/account.js";
 import { amend, here } from "../lib/address.js";
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
+import { parseJson } from "../lib/json.js";
 import { MapView, legend } from "../map/view.js";
 import { MapFeed } from "../map/feed.js";
 import { buildGraph } from "../map/graph.js";
@@ -90,7 +91,7 @@ function omitted(picture) {
  */
 function headersOf(json) {
   try {
-    return { ...JSON.parse(json ?? "{}") };
+    return { ...parseJson(json ?? "{}") };
   } catch {
     return {};
   }

@@ -54,6 +54,15 @@ export function publishPage({ signal, vhost }) {
   }) {
     patch(result);
     const given = Object.entries(rest).filter(([, value]) => value !== "");
+    const question = { exchange, address, headers };
+    const toMap = linkButton(
+      "Show on the map",
+      href(["map"], { vhost, ...questionQuery(question) }),
+    );
+    // First, since the message itself may fill a queue, and a refusal needs explaining too.
+    const why = reasoning(vhost, await explain(vhost, question, signal));
+    const way = h("section.card", why, h("div.actions", toMap));
+    patch(result, way);
     const { routed } = await post(["exchanges", vhost, exchange, "publish"], {
       ...address,
       payload,
@@ -64,19 +73,12 @@ export function publishPage({ signal, vhost }) {
         headers: retain ? { ...headers, "x-retain": true } : headers,
       },
     });
-    const question = { exchange, address, headers };
+    const isRetained = retain && exchange !== "amq.default";
     const outcome = routed
       ? "Published and routed."
-      : `Published${retain ? " and retained" : ""}, but it reached no queue.`;
-    const summary = () =>
-      notice(routed ? "good" : "warn", h("strong", outcome), muted(` ${timeOfDay(Date.now())}`));
-    patch(result, summary());
-    const toMap = linkButton(
-      "Show on the map",
-      href(["map"], { vhost, ...questionQuery(question) }),
-    );
-    const why = reasoning(vhost, await explain(vhost, question, signal));
-    patch(result, summary(), h("section.card", why, h("div.actions", toMap)));
+      : `Published${isRetained ? " and retained" : ""}, but it reached no queue.`;
+    const time = muted(` ${timeOfDay(Date.now())}`);
+    result.prepend(notice(routed ? "good" : "warn", h("strong", outcome), time));
   }
 
   const layout = [

@@ -223,6 +223,6 @@ function valueColumns(exchange) {
     { title: "Kept", minor: true, cell: of((it) => flags({ retained: it.retained })) },
     { title: "Seen", numeric: true, minor: true, cell: of((it) => figure(it.seenCount)) },
     { title: "Arrived", numeric: true, minor: true, cell: of(age) },
-    { title: "", minor: true, cell: of(actions) },
+    { title: "", cell: of(actions) },
   ];
 }

@@ -64,6 +64,9 @@ export function ask({ title, about, fields, verb, action, look }) {
   async function act(values) {
     await action(values, open.signal);
     dialog.close();
+    // What opened it may be about to go with its row, which would leave the focus nowhere.
+    const section = document.activeElement?.closest("tr")?.closest("section");
+    if (section && look === "destructive") Object.assign(section, { tabIndex: -1 }).focus();
     refreshAll();
   }
   const body = form({ fields, verb, look, action: act, buttons: cancel });

@@ -2,6 +2,7 @@
 
 import { Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { parseJson } from "../lib/json.js";
 import { newId, select, textInput } from "./fields.js";
 import { button, iconButton } from "./parts.js";
 
@@ -25,8 +26,7 @@ function typeOf(value) {
 function parse(name, text, type) {
   if (type === "text") return text;
   try {
-    const value = JSON.parse(text);
-    if (type === "JSON" || typeOf(value) === type) return value;
+    if (type === "JSON" || typeOf(JSON.parse(text)) === type) return parseJson(text);
   } catch {
     // It is told as a value of another type is.
   }
