@@ -8,6 +8,7 @@ import pytest
 from helpers.amqp import Amqp
 from helpers.api import Api
 from helpers.broker import Broker
+from helpers.cluster import Cluster
 from helpers.common import unique
 from helpers.endpoints import AmqpEndpoint, HttpEndpoint, JsonEndpoint, MqttEndpoint, StompEndpoint
 from helpers.mqtt import Mqtt
@@ -24,6 +25,9 @@ def ports(tmp_path_factory):
     """The broker that clients connect to. A module that needs other settings overrides this."""
     if base := os.environ.get("BROKER_BASE_PORT"):
         yield Ports(*range(int(base), int(base) + len(Ports._fields)))
+    elif count := os.environ.get("WARREN_NODES"):
+        with closing(Cluster(tmp_path_factory.mktemp("cluster"), "abcde"[: int(count)])) as cluster:
+            yield cluster.start().ports
     else:
         with serving(tmp_path_factory.mktemp("warren")) as warren:
             yield warren.ports

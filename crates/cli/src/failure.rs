@@ -21,6 +21,8 @@ pub(crate) enum Cause {
     NotRouted = 6,
     TimedOut = 7,
     Alarm = 8,
+    /// A node is down, or a group has no leader.
+    Degraded = 9,
 }
 
 #[derive(Debug)]

@@ -115,6 +115,11 @@ impl Clock {
         }
     }
 
+    pub(crate) fn clear(&self) {
+        let alarms = std::mem::take(&mut self.alarms.lock().by_time);
+        drop(alarms);
+    }
+
     pub(crate) fn take_due(&self) -> Option<Sleeper> {
         let mut alarms = self.alarms.lock();
         let first = alarms.by_time.first_entry()?;

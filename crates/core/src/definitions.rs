@@ -292,10 +292,10 @@ pub struct QueueSpec {
     #[serde(default)]
     pub is_shared: bool,
     /// Made for a session that ends with its client. Any other is known by its definition.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_brief_session: bool,
     /// Declared as a [`QueueName::Inbox`](crate::QueueName).
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inbox: bool,
 }
 

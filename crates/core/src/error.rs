@@ -1,12 +1,15 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Home, Word, word};
 use crate::storage::StoreError;
 use crate::{Action, DEFAULT_EXCHANGE, Name};
 
 /// Why the core refused a command.
 ///
 /// Client libraries match on some of these texts, so they read as RabbitMQ's do.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     #[error("login refused for user '{0}'")]
     LoginRefused(Name),
@@ -26,11 +29,16 @@ pub enum Error {
     AccessRefused { action: Action, resource: Resource, user: Name },
     /// An operator lacks a tag.
     #[error("{0}")]
-    NotAuthorised(&'static str),
+    NotAuthorised(#[serde(deserialize_with = "word")] Word),
     #[error("the session belongs to another user")]
     ForeignSession,
     #[error("{what} limit ({max}) of {holder} is reached")]
-    LimitReached { what: &'static str, max: u64, holder: Resource },
+    LimitReached {
+        #[serde(deserialize_with = "word")]
+        what: Word,
+        max: u64,
+        holder: Resource,
+    },
     #[error("{0}")]
     InvalidDefinition(Box<str>),
     #[error("the broker is shutting down, or the user is gone")]
@@ -49,7 +57,11 @@ pub enum Error {
     )]
     Locked(Resource),
     #[error("{kind} name '{name}' contains reserved prefix 'amq.*'")]
-    ReservedName { kind: &'static str, name: Name },
+    ReservedName {
+        #[serde(deserialize_with = "word")]
+        kind: Word,
+        name: Name,
+    },
     #[error("operation not permitted on the default exchange")]
     DefaultExchange,
     #[error("deletion of system {0} not allowed")]
@@ -65,15 +77,34 @@ pub enum Error {
     #[error(
         "inequivalent arg '{field}' for {resource}: received {received} but current is {current}"
     )]
-    Inequivalent { resource: Resource, field: &'static str, received: Box<str>, current: Box<str> },
+    Inequivalent {
+        resource: Resource,
+        #[serde(deserialize_with = "word")]
+        field: Word,
+        received: Box<str>,
+        current: Box<str>,
+    },
     #[error("invalid arg '{name}' for {resource}: {problem}")]
-    InvalidArgument { resource: Resource, name: &'static str, problem: Box<str> },
+    InvalidArgument {
+        resource: Resource,
+        #[serde(deserialize_with = "word")]
+        name: Word,
+        problem: Box<str>,
+    },
     #[error("invalid property '{property}' for {resource}")]
-    InvalidProperty { resource: Resource, property: &'static str },
+    InvalidProperty {
+        resource: Resource,
+        #[serde(deserialize_with = "word")]
+        property: Word,
+    },
     #[error("the binding key must be an integer greater than 0, the weight, and not '{0}'")]
     InvalidWeight(Name),
     #[error("{operation} not supported by stream queues {resource}")]
-    NotForStreams { operation: &'static str, resource: Resource },
+    NotForStreams {
+        #[serde(deserialize_with = "word")]
+        operation: Word,
+        resource: Resource,
+    },
     #[error("{0} is full, so nothing was committed")]
     NoRoomForTransaction(Resource),
     #[error("{0} in use")]
@@ -95,13 +126,32 @@ pub enum Error {
     #[error("properties of {size} bytes are larger than the limit of {max}")]
     PropertiesTooLarge { size: usize, max: usize },
     #[error("{what} of {count} {unit} is longer than the limit of {max}")]
-    TooLong { what: &'static str, count: usize, max: usize, unit: &'static str },
+    TooLong {
+        #[serde(deserialize_with = "word")]
+        what: Word,
+        count: usize,
+        max: usize,
+        #[serde(deserialize_with = "word")]
+        unit: Word,
+    },
     #[error("open transactions hold more than the limit of {0} bytes")]
     TransactionTooLarge(usize),
     #[error("a session may have no more than {max} {what}")]
-    TooMany { what: &'static str, max: usize },
+    TooMany {
+        #[serde(deserialize_with = "word")]
+        what: Word,
+        max: usize,
+    },
     #[error("more than {0} exactly-once messages are unreleased")]
     TooManyUnreleased(usize),
+    #[error("the cluster cannot do that now, since too few of its nodes are in reach")]
+    Unavailable,
+    /// An operator must ask the node that has this home.
+    #[error("another node of the cluster has that queue, or none does just now")]
+    Elsewhere(Home),
+    /// No adapter sees this. It ends a command that runs again when the cluster has decided.
+    #[error("the change is under way")]
+    Underway,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -170,13 +220,15 @@ impl Error {
             | Self::TooManyUnreleased(_)
             | Self::TransactionTooLarge(_) => ErrorKind::TooLarge,
             Self::NotForStreams { .. } => ErrorKind::Unsupported,
-            Self::Store(_) => ErrorKind::Internal,
+            Self::Unavailable | Self::Elsewhere(_) | Self::Underway | Self::Store(_) => {
+                ErrorKind::Internal
+            }
         }
     }
 }
 
 /// A queue, an exchange or the like, as an error names it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource(Box<str>);
 
 impl Resource {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Assurance, Error, LaneId, Marks, Message, Name, Shortage};
 
 /// The argument that says where a reader joins a stream, and the header that says where it is.
@@ -38,7 +40,7 @@ pub enum Event<'a, Token> {
     Evicted(Eviction),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
     Done,
     /// Who has logged in.
@@ -66,7 +68,7 @@ pub enum Answer {
 }
 
 /// What became of a published message.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Verdict {
     /// It is in at least one queue, and as safe as it asked to be; or it repeats one that was.
     Routed,
@@ -102,7 +104,7 @@ impl Delivery<'_> {
 }
 
 /// What a queue says of one delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stamp {
     /// How often the message was delivered and given back.
     DeliveryCount(u32),
@@ -119,7 +121,7 @@ impl Stamp {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Fetched {
     pub tag: u64,
     pub redelivered: bool,
@@ -135,6 +137,8 @@ pub enum Eviction {
     /// Another client opened its session.
     TakenOver,
     ShuttingDown,
+    /// Its node, or its session, has lost touch with the rest of the cluster.
+    Isolated,
     UserDeleted,
     VhostDeleted,
     TokenExpired,

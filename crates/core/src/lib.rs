@@ -11,6 +11,7 @@ mod admin;
 mod broker;
 mod client;
 mod clock;
+pub mod cluster;
 mod command;
 mod compact;
 mod courier;

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use thin_vec::ThinVec;
 
 use crate::Eviction;
+use crate::cluster::{Home, News};
 use crate::profile::Profile;
 use crate::queue::Entry;
 use crate::storage::Loaded;
@@ -39,6 +40,8 @@ pub(crate) enum Letter {
     /// A delivery may have gone unsettled for too long, or a token have expired.
     Alarm,
     NewRights,
+    /// From its agent at this home, in this epoch.
+    Abroad(Box<(Home, u64, News)>),
     Evicted(Eviction),
 }
 

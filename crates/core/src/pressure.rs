@@ -8,6 +8,8 @@ use std::task::{Poll, Waker};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{ClientId, Error};
 
 /// What the heads of all queues share, unless a quarter of the budget is less.
@@ -20,7 +22,7 @@ const UNREAD_HEAD_SHARE: usize = 512;
 /// However little is left, a consumer is not served one disk read at a time.
 const HEAD_BYTES_MIN: usize = 16 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shortage {
     Disk,
     Memory,

@@ -26,7 +26,7 @@ pub struct Arrival {
     pub tls: Option<Arc<Tls>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Locality {
     /// From this machine. Only this admits a user who is `local_only`.
     Local,

@@ -26,7 +26,7 @@ impl Broker {
         let Recovered { definitions, mut queues, mut retained, last_queue_id, encodings } =
             recovered;
         let mut courier = Courier::new(Arc::clone(&store), None);
-        let broker = Self::starting(limits, store, last_queue_id, now);
+        let broker = Self::starting(limits, store, last_queue_id, now, None);
         let mut former_users = vec![];
         for definition in definitions {
             if let Definition::FormerUser(user) = &definition {

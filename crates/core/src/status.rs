@@ -136,7 +136,8 @@ pub(crate) fn schedule(broker: &Broker, vhost: &Arc<Vhost>, courier: &mut Courie
 fn figures(broker: &Broker, vhost: &Vhost) -> Vec<(&'static str, String)> {
     let (Status { clients, clients_max, .. }, traffic) =
         (&vhost.status, vhost.status.traffic.get());
-    let (connected, asleep) = (clients.load(Relaxed), vhost.sessions.lock().asleep_count() as u64);
+    let asleep = vhost.all_sessions().values().map(|it| it.asleep_count() as u64).sum();
+    let connected = clients.load(Relaxed);
     let topology = vhost.topology.read();
     let exchange = topology.exchange(TOPIC_EXCHANGE);
     let (bindings, retained) = exchange.map_or((0, 0), |it| (it.binding_count, it.shelf.len()));

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crate::clock::Sleeper;
+use crate::cluster::Base;
 use crate::courier::{Courier, DISK_PAUSE_MS, Progress, Replaying};
 use crate::mailbox::Letter;
 use crate::queue::Queue;
 use crate::session::Registrar;
-use crate::{Broker, Change, TopologyChange, UnixMillis, status};
+use crate::{Broker, TopologyChange, UnixMillis, status};
 
 /// How many alarms one turn answers.
 const ALARMS_PER_TURN: usize = 256;
@@ -22,29 +23,47 @@ pub struct Timekeeper {
 
 impl Timekeeper {
     pub fn new(broker: Arc<Broker>) -> Self {
-        Self { courier: Courier::new(Arc::clone(broker.store()), None), broker }
+        Self { courier: broker.courier(None), broker }
+    }
+
+    /// For the queues and sessions of a group.
+    pub(crate) fn at(broker: Arc<Broker>, base: &Arc<Base>) -> Self {
+        Self { courier: Courier::at(&broker, base, None), broker }
     }
 
     /// Does one turn's worth of what is due, and returns when to call again, which may be at once.
     /// Wakes `waker` if that time comes sooner.
     pub fn advance(&mut self, now: UnixMillis, waker: &Waker) -> UnixMillis {
         self.broker.set_time(now);
+        self.follow_node();
+        self.courier.clock(&self.broker).set(now);
         self.courier.start_turn();
         for _ in 0..ALARMS_PER_TURN {
-            let Some(sleeper) = self.broker.clock().take_due() else { break };
+            let Some(sleeper) = self.courier.clock(&self.broker).take_due() else { break };
             self.wake(sleeper);
         }
         let has_more = self.courier.forward_departures(&self.broker, waker);
         self.courier.end_turn();
-        let next = self.broker.clock().park(waker);
+        self.courier.take_errand();
+        let next = self.courier.clock(&self.broker).park(waker);
         if has_more { now } else { next }
     }
 
+    /// A node has a new home each time that it joins.
+    fn follow_node(&mut self) {
+        let own = self.broker.node().and_then(|node| node.own_base());
+        if self.courier.home.group().is_none() && own.is_some_and(|it| it.home != self.courier.home)
+        {
+            self.courier = self.broker.courier(None);
+        }
+    }
+
     fn wake(&mut self, sleeper: Sleeper) {
-        let fallout = &mut self.courier.fallout;
+        let (home, fallout) = (self.courier.home, &mut self.courier.fallout);
         match sleeper {
             Sleeper::Queue(queue) => {
-                if let Some(queue) = queue.upgrade().filter(|queue| queue.ring(fallout)) {
+                let own = queue.upgrade().filter(|queue| queue.spec.id.home() == home);
+                if let Some(queue) = own.filter(|queue| queue.ring(fallout)) {
                     self.remove(&queue);
                 }
             }
@@ -79,13 +98,14 @@ impl Timekeeper {
             Progress::Going => 1,
             Progress::AwaitsDisk => DISK_PAUSE_MS,
         };
-        replay.hand_over(delay_ms, self.broker.clock(), &mut self.courier);
+        replay.hand_over(delay_ms, &self.broker, &mut self.courier);
     }
 
-    fn remove(&self, queue: &Queue) {
+    fn remove(&mut self, queue: &Queue) {
         let change =
             TopologyChange::RemoveQueue { name: queue.spec.name.clone(), id: queue.spec.id };
         // This fails only if the whole vhost is gone.
-        self.broker.apply(Change::Topology { vhost: queue.vhost().clone(), change }).ok();
+        let vhost = self.broker.vhost(queue.vhost());
+        vhost.and_then(|it| self.courier.change(&self.broker, &it, change, |_, _| {})).ok();
     }
 }

@@ -11,7 +11,8 @@ const PROTOCOLS_MAX: usize = 8;
 
 macro_rules! counts {
     ($plain:ident, $shared:ident: $($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[serde(default)]
         pub struct $plain {
             $($(#[$doc])* pub $name: u64,)*
         }

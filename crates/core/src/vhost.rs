@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use smallvec::SmallVec;
 
+use crate::cluster::Home;
 use crate::mailbox::{Letter, Mailbox, Wakeups};
 use crate::queue::Resources;
 use crate::session::Sessions;
@@ -19,8 +21,8 @@ pub(crate) struct Vhost {
     pub(crate) name: Name,
     /// A publisher takes the read lock once for a batch, and queue locks inside it.
     pub(crate) topology: RwLock<Topology>,
-    /// Locked before the topology.
-    pub(crate) sessions: Mutex<Sessions>,
+    /// Of each home that is here. Locked before the topology.
+    sessions: Mutex<BTreeMap<Home, Sessions>>,
     pub(crate) status: Status,
     claims: Mutex<HashMap<Name, Claimants>>,
 }
@@ -30,6 +32,19 @@ impl Vhost {
         let (name, topology) = (resources.vhost.clone(), RwLock::new(Topology::new(resources)));
         let (sessions, status, claims) = Default::default();
         Self { topology, name, sessions, status, claims }
+    }
+
+    pub(crate) fn sessions_of(&self, home: Home) -> MappedMutexGuard<'_, Sessions> {
+        MutexGuard::map(self.sessions.lock(), |all| all.entry(home).or_default())
+    }
+
+    pub(crate) fn all_sessions(&self) -> MutexGuard<'_, BTreeMap<Home, Sessions>> {
+        self.sessions.lock()
+    }
+
+    pub(crate) fn forget_sessions(&self, home: Home) {
+        let sessions = self.sessions.lock().remove(&home);
+        drop(sessions);
     }
 
     /// Evicts the last claimant, and posts `Finished` to this one once the name is its own.

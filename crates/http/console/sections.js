@@ -2,6 +2,7 @@
 
 import { account, hasTag } from "./lib/account.js";
 import { here } from "./lib/address.js";
+import { clusterPage } from "./pages/cluster.js";
 import { connectionPage, connectionsPage } from "./pages/connections.js";
 import { definitionsPage } from "./pages/definitions.js";
 import { disconnectsPage } from "./pages/disconnects.js";
@@ -28,7 +29,8 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
  * @property {Record<number, import("./router.js").Page>} pages By how many names follow the id.
  * @property {"one" | "any"} [scope] Whether it is about one vhost, or can also show all.
  * @property {boolean} [handlesMessages] So it needs a permission in the vhost.
- * @property {"administrator"} [tag]
+ * @property {"administrator" | "monitoring"} [tag]
+ * @property {boolean} [needsCluster]
  */
 
 /** @type {Partial<Section>} */
@@ -37,6 +39,8 @@ const FOR_MESSAGES = { scope: "one", handlesMessages: true };
 const FOR_LISTS = { scope: "any" };
 /** @type {Partial<Section>} */
 const FOR_ADMINS = { tag: "administrator" };
+/** @type {Partial<Section>} */
+const FOR_CLUSTERS = { tag: "monitoring", needsCluster: true };
 
 /**
  * @param {string} id
@@ -93,6 +97,7 @@ export const GROUPS = [
       section("policies", "Policies", "policy", { 0: policiesPage }, FOR_LISTS),
       section("users", "Users", "user", { 0: usersPage, 1: userPage }, FOR_ADMINS),
       section("vhosts", "Virtual hosts", "vhost", { 0: vhostsPage, 1: vhostPage }, FOR_ADMINS),
+      section("cluster", "Cluster", "cluster", { 0: clusterPage }, FOR_CLUSTERS),
       section("definitions", "Definitions", "file", { 0: definitionsPage }, FOR_ADMINS),
     ],
   },
@@ -102,6 +107,9 @@ export function currentSection() {
   const [id] = here().path;
   return GROUPS.flatMap((group) => group.sections).find((it) => it.id === id);
 }
+
+/** @param {Section} section */
+export const isListed = (section) => isOffered(section) && (!section.needsCluster || account.isInCluster);
 
 /** @param {Section} section */
 export function isOffered({ tag, handlesMessages }) {

@@ -7,7 +7,7 @@ import { h, patch } from "./lib/dom.js";
 import { legible } from "./lib/format.js";
 import { refreshAll } from "./lib/poll.js";
 import { router } from "./router.js";
-import { GROUPS, currentSection, isOffered } from "./sections.js";
+import { GROUPS, currentSection, isListed } from "./sections.js";
 import { icon } from "./ui/icons.js";
 import { watch } from "./ui/live.js";
 import { foreign, iconButton, notice } from "./ui/parts.js";
@@ -99,7 +99,7 @@ export function shell(signal, logOut) {
 function sectionLinks() {
   const current = currentSection();
   return GROUPS.map(({ title, sections }) => {
-    const links = sections.filter(isOffered).map((section) => {
+    const links = sections.filter(isListed).map((section) => {
       const attributes = {
         href: href([section.id]),
         "aria-current": section === current && "page",

@@ -17,16 +17,23 @@ use warren_core::{
 };
 
 use crate::Api;
+use crate::cluster::{Asked, Question};
 use crate::error::{ApiError, Reply, found};
 use crate::reply::Done;
 
 /// A publish waits while memory or disk is short.
 const COMMAND_TIME_MAX: Duration = Duration::from_secs(30);
+/// How long a call waits for its node to join the cluster.
+const EARLY_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) api: Arc<Api>,
     pub(crate) operator: Operator,
+    /// Whether another node has sent it, which then wants only what this one has.
+    pub(crate) is_asked: bool,
+    /// The request, for other nodes.
+    pub(crate) question: Arc<Question>,
     method: Method,
     uri: Uri,
 }
@@ -39,15 +46,27 @@ impl FromRequestParts<Arc<Api>> for Call {
         let credentials = credentials(header).ok_or_else(|| {
             ApiError::bad_login("the Authorization header is neither valid Basic nor Bearer")
         })?;
-        let arrival: Arrival = parts.extensions.remove().expect("the listener gives each one");
+        let arrival: Arrival =
+            parts.extensions.get().cloned().expect("the listener gives each one");
+        let mut is_early = false;
+        if let Some(cluster) = api.node.cluster.as_ref().filter(|cluster| !cluster.is_open()) {
+            is_early = timeout(EARLY_TIME_MAX, cluster.until_open()).await.is_err();
+        }
         let (broker, now) = (Arc::clone(&api.broker), (api.node.clock)());
         let address = arrival.peer;
         let operator = Operator::log_in(broker, arrival, &credentials, now).await;
+        if is_early && operator.is_err() {
+            return Err(ApiError::unavailable(
+                "this node has not joined its cluster, and may not know all users; see /ready",
+            ));
+        }
         let operator = operator.inspect_err(|error| {
             tracing::info!(%address, reason = ?error.to_string(), "login to the API refused");
         })?;
         let (method, uri) = (parts.method.clone(), parts.uri.clone());
-        Ok(Self { api: Arc::clone(api), operator, method, uri })
+        let (is_asked, question) =
+            (parts.extensions.get::<Asked>().is_some(), Question::of(parts).into());
+        Ok(Self { api: Arc::clone(api), operator, is_asked, question, method, uri })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use axum::Extension;
 use axum::http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -9,6 +10,7 @@ use utoipa::openapi::Ref;
 use utoipa::{IntoResponses, ToSchema};
 use warren_core::{Error, ErrorKind};
 
+use crate::cluster::Detour;
 use crate::reply::{One, Responses, described};
 
 pub(crate) type Reply<T> = Result<T, ApiError>;
@@ -23,11 +25,13 @@ pub struct ApiError {
     reason: String,
     #[serde(skip)]
     asks_for_login: bool,
+    #[serde(skip)]
+    detour: Option<Detour>,
 }
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, error: &'static str, reason: impl Display) -> Self {
-        Self { status, error, reason: reason.to_string(), asks_for_login: false }
+        Self { status, error, reason: reason.to_string(), asks_for_login: false, detour: None }
     }
 
     pub(crate) fn bad_request(reason: impl Display) -> Self {
@@ -36,6 +40,11 @@ impl ApiError {
 
     pub(crate) fn not_found() -> Self {
         Self::new(StatusCode::NOT_FOUND, "Object Not Found", "Not Found")
+    }
+
+    /// For what may be on another node.
+    pub(crate) fn not_here() -> Self {
+        Self { detour: Some(Detour::AnyNode), ..Self::not_found() }
     }
 
     pub(crate) fn wrong_method() -> Self {
@@ -76,6 +85,9 @@ impl ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
+        if let Error::Elsewhere(home) = error {
+            return Self { detour: Some(Detour::To(home)), ..Self::unavailable(error) };
+        }
         match error.kind() {
             _ if matches!(error, Error::Protected(_)) => {
                 Self::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", error)
@@ -98,7 +110,7 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = HeaderValue::from_static(r#"Basic realm="Warren", charset="UTF-8""#);
         let challenge = self.asks_for_login.then_some([(WWW_AUTHENTICATE, challenge)]);
-        (self.status, challenge, One::new(self)).into_response()
+        (self.status, challenge, self.detour.map(Extension), One::new(self)).into_response()
     }
 }
 
@@ -106,7 +118,11 @@ impl IntoResponses for ApiError {
     fn responses() -> Responses {
         let schema = || Ref::from_schema_name(Self::name()).into();
         let mut responses = described("4XX", "The call is refused.", schema());
-        responses.extend(described("503", "Memory or storage does not allow it now.", schema()));
+        responses.extend(described(
+            "503",
+            "Memory, storage or the cluster does not allow it now.",
+            schema(),
+        ));
         responses
     }
 }

@@ -16,7 +16,7 @@ use crate::error::Reply;
 use crate::input::read_body;
 
 /// Anybody can send this much, since it is read before the login is checked.
-const EARLY_BYTES_MAX: usize = 64 << 10;
+pub(crate) const EARLY_BYTES_MAX: usize = 64 << 10;
 const EARLY_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// Reads a short body first. A refusal of any other says that the connection ends.

@@ -4,6 +4,7 @@
 //! the core lets see and change what its tags and permissions allow.
 
 mod call;
+mod cluster;
 mod columns;
 mod console;
 mod definitions;
@@ -33,6 +34,7 @@ use tower::{ServiceExt, service_fn};
 use tower_http::normalize_path::NormalizePath;
 use warren_core::{Broker, Encoding};
 
+use crate::cluster::Census;
 pub use crate::definitions::import_definitions;
 pub use crate::error::ApiError;
 pub use crate::node::{Listener, Node, Resources};
@@ -56,7 +58,8 @@ const WORKERS_MAX: usize = 2;
 struct Api {
     broker: Arc<Broker>,
     node: Node,
-    rates: Arc<Rates>,
+    rates: Rates,
+    census: Census,
     workers: Arc<Semaphore>,
     /// For bodies and changes, so that lists cannot keep an administrator from acting.
     clerks: Arc<Semaphore>,
@@ -69,25 +72,35 @@ struct Api {
 /// Also starts the task that samples rates, so a broker should have only one. Every request must
 /// have an [`Arrival`](warren_core::Arrival) among its extensions.
 pub fn router(broker: Arc<Broker>, node: Node) -> Router {
-    let rates = Rates::start(Arc::clone(&broker), node.clock);
+    let (rates, census, amending) = Default::default();
     let [workers, clerks, scrapers] =
         [WORKERS_MAX, WORKERS_MAX, 1].map(|turns| Arc::new(Semaphore::new(turns)));
-    let api = Api { broker, node, rates, workers, clerks, scrapers, amending: Mutex::default() };
-    let api = Arc::new(api);
+    let api = Arc::new(Api { broker, node, rates, census, workers, clerks, scrapers, amending });
+    tokio::spawn(rates::keep_up(Arc::clone(&api)));
     let health = Router::new().route("/health", get(routes::health::probe));
+    let health = health.route("/ready", get(routes::health::readiness));
     let health = serve_with(health, Arc::clone(&api));
+    let for_nodes = api.node.cluster.clone().map(|cluster| {
+        let parts = routes::parts().route(Census::PATH, get(cluster::tally));
+        (cluster, parts.with_state(Arc::clone(&api)))
+    });
     // Made at the first call: the routes and their document take megabytes.
     let rest = Arc::new(LazyLock::new(move || {
         let router = openapi::with_document(routes::all())
             .merge(console::routes())
             .route("/metrics", get(metrics::totals))
             .route("/metrics/per-object", get(metrics::per_object))
-            .fallback(async || ApiError::not_found());
+            .fallback(async || ApiError::not_found())
+            .layer(middleware::from_fn_with_state(Arc::clone(&api), cluster::follow_detours));
         serve_with(router, api)
     }));
     let rest = service_fn(move |request: Request| Router::clone(&rest).oneshot(request));
     let router = health.fallback_service(rest);
-    Router::new().fallback_service(NormalizePath::trim_trailing_slash(router))
+    let router = Router::new().fallback_service(NormalizePath::trim_trailing_slash(router));
+    if let Some((cluster, parts)) = for_nodes {
+        cluster::answer_with(&cluster, parts.fallback_service(router.clone()));
+    }
+    router
 }
 
 fn serve_with(routes: Router<Arc<Api>>, api: Arc<Api>) -> Router {

@@ -1,13 +1,16 @@
 //! Filters, sorts and pages a list. Only what is on the page is written as JSON.
 
+use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
 use ordered_float::OrderedFloat;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use utoipa::IntoParams;
 
+use crate::call::Call;
 use crate::columns::Columns;
 use crate::error::{ApiError, Reply};
 use crate::lenient;
@@ -26,6 +29,11 @@ const LIST_BYTES_MAX: usize = 256 << 20;
 pub(crate) trait Row {
     /// Whether rows come in the order in which to list them.
     const IS_IN_ORDER: bool = false;
+
+    /// Of those that come in order, the latest first.
+    fn time(&self) -> u64 {
+        0
+    }
 
     /// What the filter looks at, and what rows are ordered by within their vhost.
     fn name(&self) -> &str;
@@ -100,6 +108,76 @@ impl Listing {
         rows: &[R],
         show: impl Fn(&R) -> T,
     ) -> Reply<Listed<T>> {
+        let kept = self.choose(rows, &show)?;
+        let write = |row: &&R, output: &mut Vec<u8>| self.columns.write(&show(row), output);
+        self.page_of(&kept, (rows.len(), kept.len()), write).map(Listed::written)
+    }
+
+    /// For a list of which each node has its own rows. Each sends only those that can be on the page.
+    pub(crate) async fn across_nodes<R: Row, T: Serialize + 'static>(
+        self,
+        call: &Call,
+        rows: impl FnOnce(&Call) -> Reply<Vec<R>> + Send + 'static,
+        show: impl Fn(&R, &Call) -> T + Send + 'static,
+    ) -> Reply<Listed<T>> {
+        let others = call.repeat_elsewhere().await;
+        call.work(move |call| {
+            let (rows, show) = (rows(call)?, |row: &R| show(row, call));
+            if others.is_empty() && !call.is_asked {
+                return self.of(&rows, show);
+            }
+            let own = self.share(&rows, show)?;
+            if call.is_asked {
+                return Ok(Listed::written(One::new(own).into_bytes()));
+            }
+            let others = others.iter().filter_map(|it| serde_json::from_slice(it).ok());
+            self.merge([own].into_iter().chain(others)).map(Listed::written)
+        })
+        .await
+    }
+
+    fn share<R: Row, T: Serialize>(&self, rows: &[R], show: impl Fn(&R) -> T) -> Reply<Share> {
+        let kept = self.choose(rows, &show)?;
+        let needed =
+            self.page.map_or(usize::MAX, |page| page.get().saturating_mul(self.page_size()));
+        let mut share = Share { total: rows.len(), filtered: kept.len(), rows: vec![] };
+        let mut bytes = 0;
+        for row in kept.into_iter().take(needed) {
+            let chosen = match self.sort.as_str() {
+                "" => SortKey::Absent,
+                "name" => SortKey::Text(row.name().into()),
+                path => SortKey::of(show(row), path),
+            };
+            let (place, mut json) = (if R::IS_IN_ORDER { ("", "") } else { place(row) }, vec![]);
+            self.columns.write(&show(row), &mut json);
+            bytes += json.len();
+            check_length(bytes)?;
+            let rank = (chosen, Reverse(row.time()), place.0.into(), place.1.into());
+            share.rows.push((rank, serde_json::from_slice(&json).map_err(ApiError::unavailable)?));
+        }
+        Ok(share)
+    }
+
+    fn merge(&self, shares: impl Iterator<Item = Share>) -> Reply<Vec<u8>> {
+        let mut all = Share::default();
+        for share in shares {
+            (all.total, all.filtered) = (all.total + share.total, all.filtered + share.filtered);
+            all.rows.extend(share.rows);
+        }
+        all.rows.sort_by(|one, other| match self.sort_reverse {
+            true => other.0.cmp(&one.0),
+            false => one.0.cmp(&other.0),
+        });
+        self.page_of(&all.rows, (all.total, all.filtered), |row, output| {
+            output.extend(row.1.get().as_bytes())
+        })
+    }
+
+    fn choose<'a, R: Row, T: Serialize>(
+        &self,
+        rows: &'a [R],
+        show: impl Fn(&R) -> T,
+    ) -> Reply<Vec<&'a R>> {
         let (name, search) =
             (self.filter("name", &self.name)?, self.filter("search", &self.search)?);
         let is_kept = |row: &&R| {
@@ -108,22 +186,34 @@ impl Listing {
         };
         let mut kept: Vec<&R> = rows.iter().filter(is_kept).collect();
         self.sort(&mut kept, &show);
-        let Some(page) = self.page.map(NonZeroUsize::get) else {
-            return self.write(&kept, &show, vec![]).map(Listed::written);
-        };
+        Ok(kept)
+    }
 
-        let page_size = self.page_size.map_or(PAGE_SIZE, NonZeroUsize::get);
+    fn page_size(&self) -> usize {
+        self.page_size.map_or(PAGE_SIZE, NonZeroUsize::get)
+    }
+
+    /// `rows` may end after the page.
+    fn page_of<R>(
+        &self,
+        rows: &[R],
+        (total_count, filtered_count): (usize, usize),
+        write: impl Fn(&R, &mut Vec<u8>),
+    ) -> Reply<Vec<u8>> {
+        let Some(page) = self.page.map(NonZeroUsize::get) else {
+            return write_array(rows, write, vec![]);
+        };
+        let page_size = self.page_size();
         if page_size > PAGE_SIZE_MAX {
             let reason = format!("page_size is more than the limit of {PAGE_SIZE_MAX}");
             return Err(ApiError::bad_request(reason).named("invalid_pagination_parameters"));
         }
-        let (total_count, filtered_count) = (rows.len(), kept.len());
         let page_count = filtered_count.div_ceil(page_size);
         if page > page_count.max(1) {
             let reason = format!("there is no page {page}, only {page_count}");
             return Err(ApiError::bad_request(reason).named("page_out_of_range"));
         }
-        let items = kept.chunks(page_size).nth(page - 1).unwrap_or_default();
+        let items = rows.chunks(page_size).nth(page - 1).unwrap_or_default();
         let item_count = items.len();
         let counts =
             Counts { total_count, filtered_count, item_count, page, page_size, page_count };
@@ -131,9 +221,9 @@ impl Listing {
         // The items go inside the closing brace.
         output.pop();
         output.extend(br#","items":"#);
-        let mut output = self.write(items, &show, output)?;
+        let mut output = write_array(items, write, output)?;
         output.push(b'}');
-        Ok(Listed::written(output))
+        Ok(output)
     }
 
     fn filter(&self, field: &str, text: &str) -> Reply<Option<Regex>> {
@@ -164,30 +254,45 @@ impl Listing {
             rows.reverse();
         }
     }
-
-    fn write<R, T: Serialize>(
-        &self,
-        rows: &[&R],
-        show: impl Fn(&R) -> T,
-        mut output: Vec<u8>,
-    ) -> Reply<Vec<u8>> {
-        output.push(b'[');
-        for (index, row) in rows.iter().enumerate() {
-            if index > 0 {
-                output.push(b',');
-            }
-            self.columns.write(&show(row), &mut output);
-            if output.len() > LIST_BYTES_MAX {
-                return Err(ApiError::bad_request(format!(
-                    "the list is longer than the limit of {LIST_BYTES_MAX} bytes; \
-                     ask for a page, or for fewer columns"
-                )));
-            }
-        }
-        output.push(b']');
-        Ok(output)
-    }
 }
+
+fn write_array<R>(
+    rows: &[R],
+    write: impl Fn(&R, &mut Vec<u8>),
+    mut output: Vec<u8>,
+) -> Reply<Vec<u8>> {
+    output.push(b'[');
+    for (index, row) in rows.iter().enumerate() {
+        if index > 0 {
+            output.push(b',');
+        }
+        write(row, &mut output);
+        check_length(output.len())?;
+    }
+    output.push(b']');
+    Ok(output)
+}
+
+fn check_length(bytes: usize) -> Reply<()> {
+    if bytes <= LIST_BYTES_MAX {
+        return Ok(());
+    }
+    Err(ApiError::bad_request(format!(
+        "the list is longer than the limit of {LIST_BYTES_MAX} bytes; \
+         ask for a page, or for fewer columns"
+    )))
+}
+
+/// One node's first rows of a list, and how many it has.
+#[derive(Default, Serialize, Deserialize)]
+struct Share {
+    total: usize,
+    filtered: usize,
+    rows: Vec<(Rank, Box<RawValue>)>,
+}
+
+/// What a row is sorted by, and then its time, vhost and name.
+type Rank = (SortKey, Reverse<u64>, String, String);
 
 /// What comes with the items of a page.
 #[derive(Serialize, utoipa::ToSchema)]
@@ -200,7 +305,7 @@ pub(crate) struct Counts {
     page_count: usize,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum SortKey {
     Absent,
     Number(OrderedFloat<f64>),

@@ -11,10 +11,12 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
+use warren_cluster::GroupStatus;
 use warren_core::{Operator, QueueFigures, QueueView, Traffic, VhostView};
 
 use crate::call::{Call, in_turn};
 use crate::error::{ApiError, Reply};
+use crate::routes::cluster::STATES;
 use crate::{Api, PROTOCOLS, VERSION};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -107,8 +109,9 @@ fn write_totals(api: &Api, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
         all.iter().try_for_each(|(labels, value)| write(&mut metric, kind, labels, *value))
     };
     series("build_info", Gauge, "The version.", &[(vec![("version", VERSION)], 1)])?;
-    let alarms = [("memory", node.is_short_of_memory), ("disk", node.is_short_of_disk)];
-    let alarms = alarms.map(|(resource, is_on)| (vec![("resource", resource)], is_on.into()));
+    let raised = api.alarms();
+    let alarms = ["memory", "disk"]
+        .map(|it| (vec![("resource", it)], raised.iter().any(|alarm| alarm.0 == it).into()));
     series("alarm", Gauge, "1 while publishers are held for want of it.", &alarms)?;
     let mut connections = BTreeMap::from(PROTOCOLS.map(|it| (it, 0)));
     for connection in system.connections() {
@@ -135,6 +138,26 @@ fn write_totals(api: &Api, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
     ];
     for (name, kind, help, value) in plain {
         value.map_or(Ok(()), |value| series(name, kind, help, &[(vec![], value)]))?;
+    }
+
+    if let Some(cluster) = &api.node.cluster {
+        let status = cluster.status();
+        let count = |health| status.members.iter().filter(|it| it.health == health).count() as u64;
+        let nodes = STATES.map(|(health, name)| (vec![("state", name)], count(health)));
+        series("cluster_nodes", Gauge, "The members, as this node sees them.", &nodes)?;
+        let groups = |is_counted: &dyn Fn(&GroupStatus) -> bool| {
+            status.groups.iter().filter(|it| is_counted(it)).count() as u64
+        };
+        #[rustfmt::skip]
+        let plain = [
+            ("cluster_ready", "1 while /ready passes.", status.hindrance.is_none().into()),
+            ("cluster_groups_led", "By this node.", groups(&|it| it.leader.as_deref() == Some(cluster.name()))),
+            ("cluster_groups_without_leader", "Their queues take and give nothing.", groups(&|it| it.leader.is_none())),
+            ("cluster_groups_short_of_replicas", "One is down or behind.", groups(&|it| it.current.len() < it.planned.len())),
+        ];
+        plain
+            .into_iter()
+            .try_for_each(|(name, help, value)| series(name, Gauge, help, &[(vec![], value)]))?;
     }
 
     let vhosts = system.vhosts(None).map_err(|_| fmt::Error)?;

@@ -27,6 +27,10 @@ impl<T: Serialize> One<T> {
     pub(crate) fn written(json: Vec<u8>) -> Self {
         Self(json, PhantomData)
     }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
 }
 
 impl<T> IntoResponse for One<T> {

@@ -9,16 +9,16 @@ use axum::Router;
 use rustix::fs::statvfs;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
-use warren_core::Broker;
 use warren_http::{Listener, Node, Resources};
 use warren_store::usual_free_bytes_min;
 use warren_transport::{Certificates, wall_time};
 
+use crate::footing::Footing;
 use crate::memory;
 use crate::settings::{Protocol, Settings};
 
 pub(crate) fn router(
-    broker: &Arc<Broker>,
+    footing: &Footing,
     settings: &Settings,
     listening: &[(Protocol, SocketAddr)],
     certificates: Option<Arc<Certificates>>,
@@ -27,14 +27,17 @@ pub(crate) fn router(
         names(protocol).iter().map(move |protocol| Listener { protocol, address })
     });
     let (folder, free_bytes_min) = (settings.data_dir.clone(), settings.min_free_disk);
+    let alone = || format!("warren@{}", System::host_name().unwrap_or_else(|_| "localhost".into()));
+    let cluster = footing.cluster().cloned();
     let node = Node {
-        name: format!("warren@{}", System::host_name().unwrap_or_else(|_| "localhost".into())),
+        name: cluster.as_ref().map_or_else(alone, |it| it.name().into()),
+        cluster,
         listeners: listeners.collect(),
         clock: wall_time,
         certificate_expiry: Box::new(move || certificates.as_ref()?.expiry()),
         measure: Box::new(move || measure(&folder, free_bytes_min)),
     };
-    warren_http::router(Arc::clone(broker), node)
+    warren_http::router(Arc::clone(&footing.broker), node)
 }
 
 /// Those of the listeners that RabbitMQ has for the same clients.

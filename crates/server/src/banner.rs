@@ -13,9 +13,14 @@ pub(crate) fn render(settings: &Settings, server: &Server) -> String {
     users.sort_unstable();
     let is_guest_only = settings.admin.is_none() && users == [GUEST];
     let user = settings.admin.as_ref().map_or_else(|| users.join(" or "), |it| it.user.clone());
-    lines.push(match is_guest_only {
-        true => "Log in as guest, with the password guest.".into(),
-        false => format!("Log in as {}.", user.escape_debug()),
+    lines.push(match (&settings.cluster, is_guest_only) {
+        // It has no users until it has joined.
+        (Some(cluster), _) => format!(
+            "It is the node {}, and listens for other nodes on {}.",
+            cluster.node, cluster.listen
+        ),
+        (None, true) => "Log in as guest, with the password guest.".into(),
+        (None, false) => format!("Log in as {}.", user.escape_debug()),
     });
     let is_exposed = listening.iter().any(|(_, address)| !address.ip().is_loopback());
     if is_exposed && is_guest_only {

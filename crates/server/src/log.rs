@@ -4,6 +4,8 @@ use std::io;
 
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 const WAITING_LINES_MAX: usize = 4096;
 
@@ -19,11 +21,14 @@ pub(crate) fn start(level: Level, format: LogFormat) -> WorkerGuard {
     // Lines are dropped while nobody takes them, since a full pipe must not stop the broker.
     let (writer, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(WAITING_LINES_MAX).finish(io::stderr());
+    // openraft reports each retry, in its own terms. What matters of that, the cluster says itself.
+    let of_raft = if level == Level::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("openraft", of_raft);
     let log =
         tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(writer);
     match format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+        LogFormat::Text => log.finish().with(targets).init(),
+        LogFormat::Json => log.json().flatten_event(true).finish().with(targets).init(),
     }
     guard
 }

@@ -4,10 +4,12 @@ mod api;
 mod banner;
 mod check;
 mod demo;
+mod footing;
 #[cfg(test)]
 mod help_tests;
 mod log;
 mod memory;
+mod peers;
 mod seed;
 mod server;
 mod settings;
@@ -52,6 +54,7 @@ enum Command {
     #[command(after_help = examples![
         "warren serve --config warren.toml",
         "warren serve --bind 0.0.0.0 --stomp off",
+        "warren serve --node a --cluster 10.0.0.1:7001 --peer b=10.0.0.2:7001 --peer c=10.0.0.3:7001 --cluster-secret-file secret",
     ])]
     Serve(Box<Flags>),
     /// Verifies a data folder that no broker is using
@@ -162,7 +165,7 @@ fn serve(settings: &Settings) -> Result<(), Box<dyn Error>> {
             () = server.failed() => {}
         }
         tracing::info!("shutting down");
-        Ok(server.stop().await?)
+        server.stop().await
     })
 }
 
@@ -178,13 +181,13 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-async fn reload_on(mut hangup: Signal, certificates: Option<Arc<Certificates>>) {
+async fn reload_on(mut hangup: Signal, all: Vec<Arc<Certificates>>) {
     while hangup.recv().await.is_some() {
-        let Some(certificates) = &certificates else {
+        if all.is_empty() {
             tracing::info!("SIGHUP reloads only certificates, and there are none");
             continue;
-        };
-        match tokio::task::block_in_place(|| certificates.reload()) {
+        }
+        match tokio::task::block_in_place(|| all.iter().try_for_each(|it| it.reload())) {
             Ok(()) => tracing::info!("reloaded the certificates"),
             Err(error) => tracing::error!(%error, "kept the old certificates"),
         }

@@ -1,27 +1,24 @@
 //! Wires the core, the adapters and the listeners together.
 
 use std::cell::LazyCell;
-use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::Notify;
 use warren_amqp::AmqpSession;
-use warren_core::storage::StoreError;
-use warren_core::{Broker, Change, Error, Limits, Name};
+use warren_core::{Broker, Error, Name};
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
-use warren_store::{DataFolder, Options};
-use warren_transport::{
-    Certificates, Gateway, Listener, PemError, PublicFile, WebSocketProtocol, wall_time,
-};
+use warren_transport::{Certificates, Gateway, Listener, PemError, PublicFile, WebSocketProtocol};
 use warren_ws_json::JsonSession;
 
 use crate::check::FolderError;
+use crate::footing::Footing;
+use crate::peers::PeersError;
 use crate::settings::{Protocol, Settings};
 use crate::tokens::TokenKeysError;
-use crate::{api, memory, seed, tokens};
+use crate::{api, seed, tokens};
 
 const JSON: WebSocketProtocol =
     WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{").without_goodbye();
@@ -51,13 +48,15 @@ pub(crate) enum StartError {
     #[error(transparent)]
     Certificates(#[from] PemError),
     #[error(transparent)]
+    Peers(#[from] PeersError),
+    #[error("cannot use the data folder {}: {cause}", folder.display())]
+    Node { folder: PathBuf, cause: warren_cluster::StartError },
+    #[error(transparent)]
     TokenKeys(#[from] TokenKeysError),
 }
 
 pub(crate) struct Server {
-    broker: Arc<Broker>,
-    folder: DataFolder,
-    failure: Arc<Notify>,
+    footing: Footing,
     gateway: Gateway,
     certificates: Option<Arc<Certificates>>,
     listening: Vec<(Protocol, SocketAddr)>,
@@ -68,27 +67,22 @@ impl Server {
     pub(crate) async fn start(settings: &Settings) -> Result<Self, StartError> {
         let certificates = settings.tls.clone().map(Certificates::load).transpose()?.map(Arc::new);
         let verifier = settings.tokens.as_ref().map(tokens::verifier).transpose()?;
-        let failure = Arc::new(Notify::new());
-        let failed = Arc::clone(&failure);
-        let notify = move || failed.notify_one();
-        let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
-            .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
-        let broker = Broker::recover(limits(settings), folder.store(), recovered, wall_time())?;
+        let footing = Footing::open(settings).await?;
+        let broker = &footing.broker;
         if let Some(verifier) = verifier {
             broker.set_token_verifier(Arc::new(verifier));
         }
-        seed::apply(&broker, settings).await?;
-        broker.apply(Change::SetSecret(broker.secret()))?;
-        // Or a crash could bring back a password that a client has seen replaced.
-        let (store, settled) = (folder.store(), folder.store().define(vec![]).ticket);
-        poll_fn(|cx| store.poll_synced(settled, cx.waker())).await.map_err(Error::Store)?;
         let listeners = listen(settings, certificates.as_ref())?;
 
         let gateway =
-            Gateway::start(Arc::clone(&broker), settings.login_timeout, &settings.allowed_origins);
+            Gateway::start(Arc::clone(broker), settings.login_timeout, &settings.allowed_origins);
         let listening: Vec<_> = listeners.iter().map(|it| (it.0, it.1.address())).collect();
         let api =
-            LazyCell::new(|| api::router(&broker, settings, &listening, certificates.clone()));
+            LazyCell::new(|| api::router(&footing, settings, &listening, certificates.clone()));
+        if footing.cluster().is_some() {
+            // The other nodes' APIs ask it, even if it has no listener.
+            LazyCell::force(&api);
+        }
         for (protocol, listener) in listeners {
             match protocol {
                 Protocol::Amqp | Protocol::Amqps => gateway.serve_tcp::<AmqpSession>(listener),
@@ -102,7 +96,7 @@ impl Server {
                 }
             }
         }
-        Ok(Self { broker, folder, failure, gateway, certificates, listening })
+        Ok(Self { footing, gateway, certificates, listening })
     }
 
     /// The addresses in use, with the real port where the settings asked for any.
@@ -111,26 +105,23 @@ impl Server {
     }
 
     pub(crate) fn broker(&self) -> Arc<Broker> {
-        Arc::clone(&self.broker)
+        Arc::clone(&self.footing.broker)
     }
 
-    pub(crate) fn certificates(&self) -> Option<Arc<Certificates>> {
-        self.certificates.clone()
+    pub(crate) fn certificates(&self) -> Vec<Arc<Certificates>> {
+        self.certificates.iter().cloned().chain(self.footing.certificates()).collect()
     }
 
     pub(crate) fn user_names(&self) -> Vec<Name> {
-        self.broker.user_names()
+        self.footing.broker.user_names()
     }
 
-    /// Returns if storage fails: after a failed sync, only a restart can tell what is stored.
     pub(crate) async fn failed(&self) {
-        self.failure.notified().await;
+        self.footing.failed().await;
     }
 
-    pub(crate) async fn stop(self) -> Result<(), StoreError> {
-        self.folder.give_up_waiting();
-        self.gateway.shut_down().await;
-        self.folder.close()
+    pub(crate) async fn stop(self) -> Result<(), Box<dyn std::error::Error>> {
+        self.footing.stop(self.gateway.shut_down()).await
     }
 }
 
@@ -146,27 +137,4 @@ fn listen(
         }
     };
     settings.listeners.iter().map(bind).collect()
-}
-
-fn options(settings: &Settings) -> Options {
-    let encodings: [&[_]; 6] = [
-        &warren_core::ENCODINGS,
-        &warren_amqp::ENCODINGS,
-        &warren_http::ENCODINGS,
-        &warren_mqtt::ENCODINGS,
-        &warren_stomp::ENCODINGS,
-        &warren_ws_json::ENCODINGS,
-    ];
-    Options { encodings: encodings.concat(), free_bytes_min: settings.min_free_disk }
-}
-
-fn limits(settings: &Settings) -> Limits {
-    let budget = settings.max_memory.or_else(memory::default_budget);
-    let usual = Limits::default();
-    let memory_bytes_max =
-        budget.and_then(|it| it.try_into().ok()).unwrap_or(usual.memory_bytes_max);
-    let (message_bytes_max, consumer_timeout_ms) =
-        (settings.max_message_size, settings.consumer_timeout_ms);
-    let hashing = settings.password_hashing;
-    Limits { message_bytes_max, memory_bytes_max, consumer_timeout_ms, hashing, ..usual }
 }

@@ -1,6 +1,6 @@
 use std::io;
 
-use crate::format::FORMAT;
+use crate::format::NODE_FORMAT;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,8 +11,10 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("another process is using it")]
     Locked,
-    #[error("it has format {0}, and this version of Warren reads formats up to {FORMAT}")]
+    #[error("it has format {0}, and this version of Warren reads formats up to {NODE_FORMAT}")]
     Newer(u32),
+    #[error("it belongs to a node of a cluster, which needs its cluster settings")]
+    OfCluster,
     #[error("it holds no data of Warren's")]
     Empty,
     #[error(transparent)]

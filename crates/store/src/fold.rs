@@ -31,6 +31,9 @@ pub(crate) struct Fold {
     /// Those before `position` that may hold a message that is wanted, in order.
     pub(crate) segments: Vec<Segment>,
     pub(crate) queues: HashMap<QueueId, QueueFold>,
+    /// A replica's last. It ends the checkpoint.
+    #[serde(skip)]
+    pub(crate) mark: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,6 +53,10 @@ impl QueueFold {
         }
     }
 
+    pub(crate) fn has(&self, sequence: Sequence) -> bool {
+        self.kept.sequences.contains(sequence) || self.passing.contains(sequence)
+    }
+
     fn is_empty(&self) -> bool {
         self.readers == 0 && self.kept.is_empty() && self.passing.is_empty()
     }
@@ -58,7 +65,7 @@ impl QueueFold {
 impl Fold {
     pub(crate) fn new() -> Self {
         let (position, queues) = (Position::start_of(1), HashMap::default());
-        Self { position, last_sequence: 0, revision: 0, segments: vec![], queues }
+        Self { position, last_sequence: 0, revision: 0, segments: vec![], queues, mark: None }
     }
 
     pub(crate) fn read_checkpoint(disk: &dyn Disk) -> Result<Self> {
@@ -72,15 +79,23 @@ impl Fold {
     fn decode(body: &[u8]) -> Option<Self> {
         let (mut fold, rest): (Self, _) = postcard::take_from_bytes(body).ok()?;
         if !rest.is_empty() {
-            for (id, handshakes) in postcard::from_bytes::<Vec<(QueueId, _)>>(rest).ok()? {
+            let (sessions, rest) = postcard::take_from_bytes::<Vec<(QueueId, _)>>(rest).ok()?;
+            for (id, handshakes) in sessions {
                 fold.queue(id).kept.handshakes = Some(handshakes);
             }
+            fold.mark = (!rest.is_empty()).then(|| rest.to_vec());
         }
         Some(fold)
     }
 
     /// Returns its length.
     pub(crate) fn write_checkpoint(&mut self, disk: &dyn Disk) -> io::Result<u64> {
+        let bytes = self.checkpoint();
+        disk.replace(CHECKPOINT_FILE, &bytes)?;
+        Ok(bytes.len() as u64)
+    }
+
+    pub(crate) fn checkpoint(&mut self) -> Vec<u8> {
         self.queues.values_mut().for_each(|queue| queue.kept.compress());
         let mut bytes = vec![];
         let handshakes: Vec<_> = self
@@ -88,10 +103,12 @@ impl Fold {
             .iter()
             .filter_map(|(id, it)| Some((id, it.kept.handshakes.as_ref()?)))
             .collect();
-        frame::push(&mut bytes, |body| record::encode(&(&*self, handshakes), body));
+        frame::push(&mut bytes, |body| {
+            record::encode(&(&*self, handshakes), body);
+            body.extend(self.mark.iter().flatten());
+        });
         frame::stamp(&mut bytes, CHECKPOINT_FILE_NUMBER, 0);
-        disk.replace(CHECKPOINT_FILE, &bytes)?;
-        Ok(bytes.len() as u64)
+        bytes
     }
 
     /// Counts the records up to `end`, which must all be whole, and returns what that cost, in
@@ -167,6 +184,7 @@ impl Fold {
                 !queue.is_empty()
             }),
             Event::Defined(revision) => self.revision = revision,
+            Event::Marked(mark) => self.mark = Some(mark),
             Event::Synced | Event::Sealed(_) => {}
         }
     }

@@ -35,6 +35,17 @@ pub(crate) fn stamp(mut frames: &mut [u8], file_number: u64, mut offset: u64) {
     }
 }
 
+/// The places and bodies of frames that [`push`] has made.
+pub(crate) fn unstamped(frames: &[u8]) -> impl Iterator<Item = (Range<u64>, &[u8])> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, (header, rest)) = (end, frames[end..].split_at_checked(HEADER_BYTES)?);
+        let body = rest.get(..word(header, 0) as usize)?;
+        end += HEADER_BYTES + body.len();
+        Some((start as u64..end as u64, body))
+    })
+}
+
 #[inline]
 fn word(header: &[u8], index: usize) -> u32 {
     u32::from_le_bytes(header.as_chunks().0[index])

@@ -1,7 +1,6 @@
 //! Where the broker's threads leave work for the writer. Whatever gathers during one sync shares
 //! the next.
 
-use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use warren_core::storage::{Edit, Load, Receipt, Record, Sequence, Store, StoreError, Ticket};
 
+use crate::frame;
 use crate::record::{self, Event};
 use crate::room::Room;
 use crate::wakers::Wakers;
@@ -92,6 +92,25 @@ impl Intake {
         record::push(&mut self.state.lock().open.frames, false, event);
     }
 
+    /// For the frames of a [`Draft`](crate::Draft), which count only together with the mark.
+    pub(crate) fn append_drafts(&self, drafts: &[&[u8]], mark: Vec<u8>) {
+        let State { open: Batch { frames, messages, .. }, last_sequence, .. } =
+            &mut *self.state.lock();
+        for draft in drafts {
+            let start = frames.len() as u64;
+            frames.extend_from_slice(draft);
+            for (within, body) in frame::unstamped(draft) {
+                if let Some(Event::Added { sequence, .. }) =
+                    record::read_head(body).map(|it| it.0.event)
+                {
+                    *last_sequence = sequence;
+                    messages.push((sequence, start + within.start..start + within.end));
+                }
+            }
+        }
+        record::push(frames, false, Event::Marked(mark));
+    }
+
     /// Returns when the open batch should be written, or after `idle_time` without work.
     /// Returns false if the next batch is the last.
     pub(crate) fn wait_for_work(&self, idle_time: Duration) -> bool {
@@ -163,26 +182,9 @@ impl Intake {
         let first = *last_sequence + 1;
         for (index, record) in records.iter().enumerate() {
             let is_followed = are_chained && index + 1 < records.len();
-            let event = match *record {
-                Record::Added(message, placements) => {
-                    let start = frames.len() as u64;
-                    *last_sequence += 1;
-                    record::push_added(frames, is_followed, *last_sequence, message, placements);
-                    messages.push((*last_sequence, start..frames.len() as u64));
-                    continue;
-                }
-                Record::Removed(queue, set, bytes) => {
-                    Event::Removed(queue, Cow::Borrowed(set), bytes)
-                }
-                Record::Returned(queue, set, failed) => {
-                    Event::Returned(queue, Cow::Borrowed(set), failed)
-                }
-                Record::Noted(queue, note) => Event::Noted(queue, note),
-                Record::Opened(queue) => Event::Opened(queue),
-                Record::Closed(queue) => Event::Closed(queue),
-                Record::Dropped(queue) => Event::Dropped(queue),
-            };
-            record::push(frames, is_followed, event);
+            let start = frames.len() as u64;
+            let added = record::push_record(frames, is_followed, record, last_sequence);
+            messages.extend(added.map(|sequence| (sequence, start..frames.len() as u64)));
         }
         self.hand_in(state, first)
     }

@@ -90,6 +90,11 @@ impl Keeper {
         self.save()
     }
 
+    /// With all that is written.
+    pub(crate) fn fold(&mut self) -> Result<&mut Fold> {
+        self.catch_up().map(|()| &mut self.fold)
+    }
+
     fn catch_up(&mut self) -> Result<()> {
         let end = self.shared.catalog.lock().end;
         self.unsaved_bytes += self.fold.replay(self.shared.room.disk(), end, &mut self.spent)?;

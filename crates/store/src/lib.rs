@@ -15,11 +15,14 @@ mod frame;
 mod index;
 mod intake;
 mod keeper;
+mod node;
 mod reader;
 mod record;
 mod recovery;
 mod room;
 mod segment;
+#[cfg(any(test, feature = "simulation"))]
+mod simulated;
 mod threads;
 mod wakers;
 mod writer;
@@ -34,9 +37,13 @@ use warren_core::Encoding;
 
 pub use self::check::{Loss, Report, check, repair};
 pub use self::error::{Damage, Error};
+pub use self::node::{Chunk, Draft, Export, Import, LogEdit, NodeFolder, RaftLogs, Replica};
 pub use self::room::usual_free_bytes_min;
+#[cfg(any(test, feature = "simulation"))]
+pub use self::simulated::SimulatedVolume;
 pub use self::threads::DataFolder;
 
+#[derive(Clone)]
 pub struct Options {
     /// Every encoding that a stored message's properties can have.
     pub encodings: Vec<&'static Encoding>,

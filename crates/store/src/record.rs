@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warren_core::storage::{Note, NumberSet, Placement, Sequence, Terms};
+use warren_core::storage::{Note, NumberSet, Placement, Record, Sequence, Terms};
 use warren_core::{
     Annotations, Assurance, Encoding, Marks, Message, MessageProperties, Name, QueueId, Separator,
     Subject, UnixMillis,
@@ -48,6 +48,8 @@ pub(crate) enum Event<'a> {
     /// The definitions have reached this revision, so an older database is a damaged one.
     Defined(u64),
     Noted(QueueId, Note),
+    /// A replica has got this far in its group's Raft log. It ends each group of records there.
+    Marked(Vec<u8>),
 }
 
 /// A queue's id and one of its identifiers. They have a fixed width, to be searched undecoded.
@@ -106,6 +108,31 @@ pub(crate) fn encode(value: &impl Serialize, buffer: &mut Vec<u8>) {
 
 pub(crate) fn push(buffer: &mut Vec<u8>, is_followed: bool, event: Event<'_>) {
     frame::push(buffer, |body| encode(&Head { is_followed, event }, body));
+}
+
+/// An `Added` record takes the number after `last_sequence`, which is returned.
+#[inline]
+pub(crate) fn push_record(
+    buffer: &mut Vec<u8>,
+    is_followed: bool,
+    record: &Record<'_>,
+    last_sequence: &mut Sequence,
+) -> Option<Sequence> {
+    let event = match *record {
+        Record::Added(message, placements) => {
+            *last_sequence += 1;
+            push_added(buffer, is_followed, *last_sequence, message, placements);
+            return Some(*last_sequence);
+        }
+        Record::Removed(queue, set, bytes) => Event::Removed(queue, Cow::Borrowed(set), bytes),
+        Record::Returned(queue, set, failed) => Event::Returned(queue, Cow::Borrowed(set), failed),
+        Record::Noted(queue, note) => Event::Noted(queue, note),
+        Record::Opened(queue) => Event::Opened(queue),
+        Record::Closed(queue) => Event::Closed(queue),
+        Record::Dropped(queue) => Event::Dropped(queue),
+    };
+    push(buffer, is_followed, event);
+    None
 }
 
 pub(crate) fn push_added(

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use warren_core::storage::{Load, Recovered};
-use warren_core::{DEFAULT_VHOST, Definition, QueueId};
+use warren_core::{DEFAULT_VHOST, Definition, Encoding, QueueId};
 
 use crate::catalog::Catalog;
 use crate::definitions::{Contents, DEFINITIONS_FILE, Definitions};
@@ -47,49 +47,75 @@ pub(crate) fn open(
     if is_new {
         initialise(&room)?;
     }
-    // A process that was killed may have left names that are visible, but not yet safe.
-    disk.sync()?;
-
-    let mut fold = Fold::read_checkpoint(&*disk)?;
-    let files = SegmentName::among(&disk.list()?);
-    let end = find_end(&*disk, fold.position, &files)?;
-    let mut spent = vec![];
-    let unsaved_bytes = fold.replay(&*disk, end, &mut spent)?;
-    verify_sealed(&*disk, &fold, &files)?;
-    let open_index = verify(&*disk, end.segment(), end.offset)?;
-    let contents = Definitions::inspect(&*disk)?.no_older_than(fold.revision)?;
+    let mut log = Survey::of(&*disk)?;
+    let contents = Definitions::inspect(&*disk)?.no_older_than(log.fold.revision)?;
     if is_outdated {
         room.draw_on_reserve(format::write)?;
     }
     let definitions = Definitions::open(&room)?;
-    let segment = cut_torn_tail(&*disk, end)?;
+    let (mut recovered, events) = restart(&mut log.fold, contents);
+    let mut parts = log.open(room, Some(definitions), options.encodings.clone(), segment_bytes)?;
+    events.into_iter().for_each(|event| parts.shared.intake.append_event(event));
 
-    let (sender, loads) = mpsc::channel();
-    let intake = Arc::new(Intake::new(fold.last_sequence, sender, Arc::clone(&room)));
-    let mut recovered = restart(&mut fold, contents, &intake);
-    let (sealed, last_sequence) = (fold.segments.clone(), fold.last_sequence);
-    let catalog = Mutex::new(Catalog { sealed, end, open_index, last_sequence });
-    let shared = Arc::new(Shared { intake, catalog, room, segment_bytes });
-
-    let mut reader = Reader::new(Arc::clone(&shared), options.encodings.clone());
     recovered.encodings = options.encodings;
     for id in Vec::from_iter(vhosts(&recovered.definitions).map(QueueId::of_retained)) {
         if let Some(kept) = recovered.queues.remove(&id) {
-            recovered.retained.insert(id, reader.read_all(id, &kept.sequences)?);
+            recovered.retained.insert(id, parts.reader.read_all(id, &kept.sequences)?);
         }
     }
-
-    let needed: HashSet<_> = fold.segments.iter().map(|it| &it.name).chain(&spent).collect();
-    let is_left_over = |it: &SegmentName| it.number < end.number && !needed.contains(it);
-    let doomed = files.iter().map(|file| file.0).filter(is_left_over).collect();
-    let parts = Parts {
-        writer: Writer::new(Arc::clone(&shared), definitions, segment),
-        keeper: Keeper::new(Arc::clone(&shared), fold, unsaved_bytes, spent, doomed),
-        reader,
-        shared,
-        loads,
-    };
     Ok((parts, recovered))
+}
+
+/// A log that has been found whole, and not yet changed.
+pub(crate) struct Survey {
+    fold: Fold,
+    files: Vec<(SegmentName, u64)>,
+    end: Position,
+    open_index: Index,
+    spent: Vec<SegmentName>,
+    unsaved_bytes: u64,
+}
+
+impl Survey {
+    pub(crate) fn of(disk: &dyn Disk) -> Result<Self> {
+        // A process that was killed may have left names that are visible, but not yet safe.
+        disk.sync()?;
+        let mut fold = Fold::read_checkpoint(disk)?;
+        let files = SegmentName::among(&disk.list()?);
+        let end = find_end(disk, fold.position, &files)?;
+        let mut spent = vec![];
+        let unsaved_bytes = fold.replay(disk, end, &mut spent)?;
+        verify_sealed(disk, &fold, &files)?;
+        let open_index = verify(disk, end.segment(), end.offset)?;
+        Ok(Self { fold, files, end, open_index, spent, unsaved_bytes })
+    }
+
+    pub(crate) fn open(
+        self,
+        room: Arc<Room>,
+        definitions: Option<Definitions>,
+        encodings: Vec<&'static Encoding>,
+        segment_bytes: u64,
+    ) -> Result<Parts> {
+        let Self { fold, files, end, open_index, spent, unsaved_bytes } = self;
+        let segment = cut_torn_tail(room.disk(), end)?;
+        let (sender, loads) = mpsc::channel();
+        let intake = Arc::new(Intake::new(fold.last_sequence, sender, Arc::clone(&room)));
+        let (sealed, last_sequence) = (fold.segments.clone(), fold.last_sequence);
+        let catalog = Mutex::new(Catalog { sealed, end, open_index, last_sequence });
+        let shared = Arc::new(Shared { intake, catalog, room, segment_bytes });
+
+        let needed: HashSet<_> = fold.segments.iter().map(|it| &it.name).chain(&spent).collect();
+        let is_left_over = |it: &SegmentName| it.number < end.number && !needed.contains(it);
+        let doomed = files.iter().map(|file| file.0).filter(is_left_over).collect();
+        Ok(Parts {
+            writer: Writer::new(Arc::clone(&shared), definitions, segment),
+            keeper: Keeper::new(Arc::clone(&shared), fold, unsaved_bytes, spent, doomed),
+            reader: Reader::new(Arc::clone(&shared), encodings),
+            shared,
+            loads,
+        })
+    }
 }
 
 /// Also true of a folder whose first start was cut short: the format is written last.
@@ -102,15 +128,20 @@ pub(crate) fn is_new(disk: &dyn Disk) -> Result<bool> {
 }
 
 fn initialise(room: &Arc<Room>) -> Result<()> {
-    let (disk, mut fold) = (room.disk(), Fold::new());
+    let disk = room.disk();
     match Definitions::inspect(disk) {
         Err(Error::Damage(_)) => Definitions::create(DEFINITIONS_FILE, room, Contents::default())?,
         // A database that somebody has copied here alone is not to be overwritten.
         whole => drop((whole?, Definitions::open(room)?)),
     }
-    OpenSegment::create(fold.position.segment(), room)?;
-    fold.write_checkpoint(disk)?;
+    start_log(room)?;
     Ok(format::write(disk)?)
+}
+
+pub(crate) fn start_log(room: &Room) -> Result<()> {
+    let mut fold = Fold::new();
+    OpenSegment::create(fold.position.segment(), room)?;
+    Ok(fold.write_checkpoint(room.disk()).map(drop)?)
 }
 
 /// Where the log ends, once what a crash tore is cut off. Only what follows the last `Synced`
@@ -191,21 +222,21 @@ fn cut_torn_tail(disk: &dyn Disk, end: Position) -> Result<OpenSegment> {
     Ok(OpenSegment::new(name, file, end.offset))
 }
 
-/// Logs what a restart ends, and returns what is left. The keeper will apply these records to the
-/// fold once more, which changes nothing.
-fn restart(fold: &mut Fold, contents: Contents, intake: &Intake) -> Recovered {
+/// Returns what a restart leaves, and the records for what it ends. The keeper will apply those to
+/// the fold once more, which changes nothing.
+fn restart(fold: &mut Fold, contents: Contents) -> (Recovered, Vec<Event<'static>>) {
     let Contents { definitions, last_queue_id, .. } = contents;
     fold.apply(Event::Restarted);
-    intake.append_event(Event::Restarted);
+    let mut events = vec![Event::Restarted];
     let built_in =
         vhosts(&definitions).flat_map(|it| [QueueId::of_retained(it), QueueId::of_delayed(it)]);
     let defined: HashSet<_> =
         definitions.iter().filter_map(Definition::queue_id).chain(built_in).collect();
     for (id, _) in fold.queues.extract_if(|id, _| !defined.contains(id)) {
-        intake.append_event(Event::Dropped(id));
+        events.push(Event::Dropped(id));
     }
     let queues = fold.queues.iter().map(|(&id, queue)| (id, queue.kept.clone())).collect();
-    Recovered { definitions, queues, last_queue_id, ..Recovered::default() }
+    (Recovered { definitions, queues, last_queue_id, ..Recovered::default() }, events)
 }
 
 pub(crate) fn vhosts(definitions: &[Definition]) -> impl Iterator<Item = &str> {

@@ -176,6 +176,11 @@ impl Room {
         Ok(())
     }
 
+    /// For a room that keeps no reserve.
+    pub(crate) fn look(&self) -> io::Result<()> {
+        self.disk.space().map(|space| self.assess(space, 0))
+    }
+
     fn assess(&self, space: Space, unwritten: usize) {
         if space.total == 0 {
             // The file system does not say. Writes that fail will.

@@ -20,7 +20,7 @@ use crate::writer::Writer;
 use crate::{Options, Shared};
 
 /// Small enough for a volume of 300 MiB, and large enough for a terabyte of them in one folder.
-const SEGMENT_BYTES: u64 = 8 << 20;
+pub(crate) const SEGMENT_BYTES: u64 = 8 << 20;
 /// Free space is looked at this often, and after this much log.
 const REVIEW_TIME: Duration = Duration::from_millis(500);
 const REVIEW_BYTES: usize = 1 << 20;

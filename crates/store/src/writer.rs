@@ -18,14 +18,19 @@ const SMALL_BATCHES_BEFORE_PADDING: u8 = 8;
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
-    definitions: Definitions,
+    /// A replica has none.
+    definitions: Option<Definitions>,
     segment: OpenSegment,
     spare: Batch,
     small_batches_in_a_row: u8,
 }
 
 impl Writer {
-    pub(crate) fn new(shared: Arc<Shared>, definitions: Definitions, segment: OpenSegment) -> Self {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        definitions: Option<Definitions>,
+        segment: OpenSegment,
+    ) -> Self {
         Self { shared, definitions, segment, spare: Batch::default(), small_batches_in_a_row: 0 }
     }
 
@@ -47,8 +52,8 @@ impl Writer {
     fn try_write_batch(&mut self) -> Result<usize> {
         let mut batch = self.shared.intake.take_batch(mem::take(&mut self.spare));
         // First, so that the log never speaks of a queue that a crash could take back.
-        if !batch.edits.is_empty() {
-            let revision = self.definitions.commit(mem::take(&mut batch.edits))?;
+        if let Some(definitions) = self.definitions.as_ref().filter(|_| !batch.edits.is_empty()) {
+            let revision = definitions.commit(mem::take(&mut batch.edits))?;
             self.note(Event::Defined(revision))?;
         }
         let bytes = batch.frames.len();

@@ -17,6 +17,8 @@ pub enum Cause {
     ShuttingDown,
     #[error("another connection took over this client's id")]
     TakenOver,
+    #[error("this node is not serving its cluster now; try another")]
+    Isolated,
     #[error("its user was deleted")]
     UserDeleted,
     #[error("its vhost was deleted")]
@@ -41,6 +43,7 @@ impl From<Eviction> for Cause {
         match eviction {
             Eviction::TakenOver => Self::TakenOver,
             Eviction::ShuttingDown => Self::ShuttingDown,
+            Eviction::Isolated => Self::Isolated,
             Eviction::UserDeleted => Self::UserDeleted,
             Eviction::VhostDeleted => Self::VhostDeleted,
             Eviction::TokenExpired => Self::TokenExpired,

@@ -31,6 +31,9 @@ use crate::{
 /// The pause after a failed accept. Out of descriptors, it would otherwise fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 const SHUTDOWN_TIME_MAX: Duration = Duration::from_secs(5);
+/// How long a new client waits for its node to join the cluster, before it is turned away.
+const EARLY_TIME_MAX: Duration = Duration::from_secs(8);
+const HTTP: &str = "HTTP";
 
 /// Connects listeners to a broker.
 #[derive(Clone)]
@@ -91,7 +94,7 @@ impl Gateway {
         B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>>,
         B: From<String> + Send + 'static,
     {
-        self.accept(listener, "HTTP", move |gateway, socket, Visitor { arrival, .. }| {
+        self.accept(listener, HTTP, move |gateway, socket, Visitor { arrival, .. }| {
             let (host, service, connection) = (gateway.clone(), service.clone(), arrival.clone());
             let guarded = tower::service_fn(move |request| {
                 let arrival = connection.clone();
@@ -141,16 +144,25 @@ impl Gateway {
                 };
                 let login_deadline = Instant::now() + gateway.login_timeout;
                 let mut visitor = Visitor { arrival, login_deadline };
-                let Some(handshakes) = listener.handshakes_for(visitor.arrival.peer.ip()) else {
+                let handshakes = listener.handshakes_for(visitor.arrival.peer.ip());
+                // The API must say why a node does not serve.
+                let is_early = protocol != HTTP && !gateway.broker.is_serving();
+                if handshakes.is_none() && !is_early {
                     gateway.tasks.spawn(serve(&gateway, Socket::Plain(stream), visitor));
                     continue;
-                };
+                }
                 // A task of their own, so that the connection's does not keep room for them.
                 let (host, serve) = (gateway.clone(), serve.clone());
                 gateway.spawn_until_stopping(async move {
-                    if let Some(socket) = handshakes.run(stream, &mut visitor, &host.broker).await {
-                        host.tasks.spawn(serve(&host, socket, visitor));
+                    if is_early {
+                        timeout(EARLY_TIME_MAX, host.broker.until_serving()).await.ok();
+                        visitor.login_deadline = Instant::now() + host.login_timeout;
                     }
+                    let socket = match handshakes {
+                        Some(it) => it.run(stream, &mut visitor, &host.broker).await,
+                        None => Some(Socket::Plain(stream)),
+                    };
+                    socket.map(|socket| host.tasks.spawn(serve(&host, socket, visitor)));
                 });
             }
         });

@@ -22,6 +22,8 @@ pub use listener::Listener;
 pub use output::{Heartbeat, Output};
 pub use session::{LOGIN_BYTES_MAX, Session};
 pub use time::wall_time;
-pub use tls::{Certificates, ClientCertificates, IdentityField, PemError, PemFile, TlsSettings};
+pub use tls::{
+    Certificates, ClientCertificates, IdentityField, PemError, PemFile, TlsSettings, Trust,
+};
 pub use web::AllowedOrigin;
 pub use websocket::{PublicFile, WebSocketProtocol};

@@ -45,7 +45,10 @@ class Broker:
         config = self.folder / "settings.toml"
         config.write_text(settings)
         listeners = listen("amqp", "mqtt", "stomp", "http", "ws", "ws")
-        return self._run("serve", "--config", config, *listeners, under=under)
+        return self._run("serve", "--config", config, *listeners, *self.flags(), under=under)
+
+    def flags(self):
+        return []
 
     def start(self, settings="", under=()):
         self.warren = self.launch(settings, under)

@@ -10,8 +10,9 @@ from .common import HOST
 class Relay:
     """Passes connections on to the port `target`, or hangs up on them while that is None."""
 
-    def __init__(self, target):
-        self._target, self._lock = target, Lock()
+    def __init__(self, target, host=HOST):
+        self._target, self._host, self._lock = target, host, Lock()
+        self._is_swallowing = False
         self._sockets, self._silenced = [], set()
         self._listener = socket.create_server((HOST, 0))
         self.port = self._listener.getsockname()[1]
@@ -27,6 +28,17 @@ class Relay:
     def mend(self, target):
         with self._lock:
             self._target = target
+            if self._is_swallowing:
+                self._is_swallowing = False
+                # They have lost bytes, and TCP would rather end them than go on.
+                for sock in self._silenced:
+                    _hang_up(sock)
+
+    def swallow(self):
+        """Drops all that is sent, on new connections too, until `mend`."""
+        with self._lock:
+            self._is_swallowing = True
+            self._silenced.update(self._sockets)
 
     def silence(self):
         """Leaves the present connections open, and drops all that is sent on them."""
@@ -47,8 +59,15 @@ class Relay:
         with self._lock:
             if self._target is None:
                 return client.close()
-            broker = socket.create_connection((HOST, self._target))
+            try:
+                broker = socket.create_connection((self._host, self._target))
+            except ConnectionError:
+                return client.close()
             self._sockets += [client, broker]
+            for sock in (client, broker):
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._is_swallowing:
+                self._silenced.update((client, broker))
         for ends in [(client, broker), (broker, client)]:
             Thread(target=self._copy, args=ends, daemon=True).start()
 

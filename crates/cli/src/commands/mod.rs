@@ -1,6 +1,7 @@
 //! A module for each command, and a few for what they share.
 
 mod bindings;
+mod cluster;
 mod connections;
 mod definitions;
 mod delayed;
@@ -123,6 +124,9 @@ pub enum Command {
         "warren definitions export | warren definitions import - --url http://other:15672",
     ])]
     Definitions(Invocation<Verbs<definitions::Verb>>),
+    /// Shows a cluster, and adds, removes and drains its nodes
+    #[command(after_help = examples!["warren cluster status", "warren cluster drain b"])]
+    Cluster(Invocation<Verbs<cluster::Verb>>),
 }
 
 #[derive(Args)]
@@ -164,6 +168,7 @@ impl Command {
             Self::Permissions(it) => it.manage_by_verb(permissions::run),
             Self::Vhosts(it) => it.manage_by_verb(vhosts::run),
             Self::Policies(it) => it.manage_by_verb(policies::run),
+            Self::Cluster(it) => it.manage(|it, manager| cluster::run(it.verb, manager)),
             Self::Definitions(it) => it.manage_by_verb(definitions::run),
         }
     }

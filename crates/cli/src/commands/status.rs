@@ -41,7 +41,23 @@ fn describe(overview: &Value, manager: &Manager) -> Result {
         ("Alarms", alarms.unwrap_or("none".into())),
     ];
     match manager.api.at("nodes").get() {
-        Ok(nodes) => pairs.extend(resources(&serde_json::from_str::<Value>(&nodes)?[0])),
+        Ok(nodes) => {
+            let nodes = serde_json::from_str::<Vec<Value>>(&nodes)?;
+            if overview["clustered"] == true {
+                let running = nodes.iter().filter(|it| it["running"] == true).count();
+                pairs.push((
+                    "Node",
+                    format!(
+                        "{}; {running} of {} are running",
+                        plain(&overview["node"]),
+                        nodes.len()
+                    ),
+                ));
+            }
+            pairs.extend(
+                nodes.iter().filter(|it| it["name"] == overview["node"]).flat_map(resources),
+            );
+        }
         // They are only for the tag `monitoring`.
         Err(Failure { cause: Cause::Denied, .. }) => {}
         Err(failure) => return Err(failure),

@@ -16,7 +16,7 @@ pub trait TokenVerifier: Send + Sync {
 }
 
 /// What a valid token says.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bearer {
     pub user: Name,
     pub tags: Vec<Name>,

@@ -15,8 +15,8 @@ use crate::mailbox::Mailbox;
 use crate::topology::{Exchange, Passage, Topology};
 use crate::vhost::Vhost;
 use crate::{
-    ClientId, DEFAULT_EXCHANGE, Destination, Disconnect, Error, ExchangeKind, ExchangeSpec, Name,
-    Parameter, Permission, Policy, QueueFigures, QueueId, Tag, TopicPermission, User,
+    DEFAULT_EXCHANGE, Destination, Disconnect, Error, ExchangeKind, ExchangeSpec, Name, Parameter,
+    Permission, Policy, QueueFigures, QueueId, Tag, TopicPermission, User,
 };
 
 impl Operator {
@@ -176,10 +176,6 @@ impl Operator {
     /// Its own, or with [`Tag::Monitoring`], everybody's. Only those count that are in a vhost.
     pub fn connections(&self) -> Vec<ConnectionView> {
         self.broker.mailboxes().iter().filter_map(|mailbox| self.view_connection(mailbox)).collect()
-    }
-
-    pub fn connection(&self, id: ClientId) -> Option<ConnectionView> {
-        self.view_connection(&*self.broker.mailbox(id)?)
     }
 
     /// The latest: its own, or with [`Tag::Monitoring`], everybody's.

@@ -13,6 +13,7 @@ use std::task::Poll;
 use parking_lot::Mutex;
 
 pub use self::import::ImportError;
+pub(crate) use self::import::is_skipped as is_skipped_by_import;
 pub use self::inspect::{
     Branch, Browsed, Crossing, Delayed, DelayedId, Explanation, Hindrance, Inspector, NearMiss,
     Reception, Redrive, Redriven, SessionView, Stop, Watch,
@@ -23,8 +24,10 @@ pub use self::views::{
 };
 pub use self::visit::Visit;
 use crate::access::{Account, Attempt, Principal, Rights};
+use crate::cluster::{Decision, Errand, Matter};
 use crate::error::Resource;
 use crate::mailbox::{Letter, Mailbox, Wakeups};
+use crate::topology::Effect;
 use crate::vhost::Vhost;
 use crate::{
     Arrival, Broker, Change, ClientId, Credentials, Error, Eviction, Hashing, Name, PasswordHash,
@@ -88,9 +91,22 @@ impl Operator {
     ///
     /// Queues, exchanges and bindings are for a [`Visit`], where permissions hold.
     pub fn change(&self, change: Change) -> impl Future<Output = Result<bool, Error>> + use<> {
-        let applied = self.authorise(&change).and_then(|()| self.broker.apply(change));
+        let errand = Arc::<Errand>::default();
+        let applied = self.authorise(&change).and_then(|()| match self.broker.node() {
+            Some(node) => {
+                node.agenda.add(Some(Matter::Change(change)), &errand);
+                Ok(false)
+            }
+            None => self.broker.apply(change),
+        });
         let stored = self.stored();
-        async move { stored.await.and(applied) }
+        async move {
+            stored.await?;
+            match errand.decisions().await?.pop() {
+                Some(Decision(effect)) => effect.map(|effect| effect != Effect::None),
+                None => applied,
+            }
+        }
     }
 
     /// Runs commands in a vhost, with the user's permissions. The broker itself cannot.
@@ -147,7 +163,7 @@ impl Operator {
     }
 
     /// Whether it may see the connections and sessions of this user.
-    fn oversees(&self, user: &Name) -> bool {
+    pub fn oversees(&self, user: &Name) -> bool {
         self.user() == Some(user) || self.require(Tag::Monitoring).is_ok()
     }
 

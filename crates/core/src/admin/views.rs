@@ -142,6 +142,9 @@ pub struct ConsumerView {
     pub vhost: Name,
     pub queue: Name,
     pub connection: ClientId,
+    /// This and the next are of that connection, which may be on another node.
+    pub arrival: Arrival,
+    pub user: Name,
     pub lane: LaneId,
     pub label: Name,
     pub needs_acks: bool,

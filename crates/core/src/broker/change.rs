@@ -43,8 +43,9 @@ impl Broker {
         };
         let mut is_saved = false;
         let mut save = |edits: Vec<Edit>| {
-            if !edits.is_empty() {
-                is_saved = true;
+            is_saved |= !edits.is_empty();
+            // A cluster has stored the change itself.
+            if !edits.is_empty() && self.node().is_none() {
                 let mut last_edit = self.last_edit.lock();
                 *last_edit = self.store().define(edits);
             }
@@ -173,13 +174,15 @@ impl Broker {
         let mut courier = Courier::new(Arc::clone(self.store()), None);
         for queue in queues {
             queue.close(false, false, &mut courier.fallout).ok();
-            if queue.is_in_log() {
-                courier.journal.append(&[Record::Dropped(queue.spec.id)]);
+            if let Some(store) = queue.store().filter(|_| queue.is_in_log()) {
+                store.append(&[Record::Dropped(queue.spec.id)]);
             }
+            self.node().inspect(|node| node.forget(queue.spec.id));
         }
-        for sleeper in sessions.into_iter().map(Sleeper::Session) {
-            let wakeups = &mut courier.fallout.wakeups;
-            self.clock().set_alarm(Alarm::OFF, UnixMillis(0), sleeper, wakeups);
+        for queue in sessions.iter().filter(|queue| queue.works_here()) {
+            let (sleeper, wakeups) =
+                (Sleeper::Session(Arc::downgrade(queue)), &mut courier.fallout.wakeups);
+            queue.clock().set_alarm(Alarm::OFF, UnixMillis(0), sleeper, wakeups);
         }
         shelves.iter().for_each(|shelf| shelf.close(&mut courier));
         courier.end_turn();

@@ -11,6 +11,7 @@ pub(crate) use self::change::apply_policies;
 use crate::access::{Account, Doorkeeper};
 use crate::address::Notary;
 use crate::clock::Clock;
+use crate::cluster::Node;
 use crate::disconnects::Disconnects;
 use crate::mailbox::{Mailbox, Wakeups};
 use crate::pressure::Pressure;
@@ -58,7 +59,7 @@ struct Clients {
 
 impl Broker {
     pub fn new(limits: Limits, store: Arc<dyn Store>) -> Arc<Self> {
-        Self::starting(limits, store, 0, UnixMillis::default())
+        Self::starting(limits, store, 0, UnixMillis::default(), None)
     }
 
     pub(crate) fn starting(
@@ -66,11 +67,12 @@ impl Broker {
         store: Arc<dyn Store>,
         last_id: u64,
         now: UnixMillis,
+        node: Option<Arc<Node>>,
     ) -> Arc<Self> {
         let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
         let (vhost, clock, stirred) = (DEFAULT_VHOST.into(), Arc::default(), Arc::default());
         let resources =
-            Resources { vhost, store, pressure, clock, stirred, casebook: Arc::default() };
+            Resources { vhost, store, pressure, clock, stirred, casebook: Arc::default(), node };
         resources.clock.set(now);
         let vhost = Vhost::new(resources.clone());
         Arc::new(Self {
@@ -141,6 +143,16 @@ impl Broker {
         self.clients.lock().shutting_down
     }
 
+    /// `None` for a single broker.
+    #[inline]
+    pub fn node(&self) -> Option<&Arc<Node>> {
+        self.resources.node.as_ref()
+    }
+
+    pub(crate) fn shared_pressure(&self) -> &Arc<Pressure> {
+        &self.resources.pressure
+    }
+
     #[inline]
     pub(crate) fn store(&self) -> &Arc<dyn Store> {
         &self.resources.store
@@ -186,13 +198,20 @@ impl Broker {
     }
 
     pub(crate) fn new_mailbox(&self, arrival: Arrival) -> Arc<Mailbox> {
-        Arc::new(Mailbox::new(Profile::new(ClientId(self.next_id()), arrival, self.clock().now())))
+        Arc::new(Mailbox::new(Profile::new(self.next_client_id(), arrival, self.clock().now())))
+    }
+
+    pub(crate) fn next_client_id(&self) -> ClientId {
+        let base = self.node().and_then(|node| node.own_base());
+        ClientId(base.map(|base| base.home).unwrap_or_default().id(self.next_id()))
     }
 
     pub(crate) fn register(&self, mailbox: &Arc<Mailbox>) {
         let mut clients = self.clients.lock();
         if clients.shutting_down {
             mailbox.evict(Eviction::ShuttingDown, &mut Wakeups::default());
+        } else if !self.is_serving() {
+            mailbox.evict(Eviction::Isolated, &mut Wakeups::default());
         }
         clients.mailboxes.insert(mailbox.profile.id, Arc::clone(mailbox));
     }

@@ -14,10 +14,10 @@ impl State {
     pub(super) fn bind(&mut self, bind: Bind) -> Result<Answer, Error> {
         let (Bind { binding, options, retained, replaces_others }, vhost) = (bind, self.vhost()?);
         let asks = binding.arguments.get(RETAINED_ARGUMENT).is_some_and(Value::is_true);
-        let wants_retained = match retained {
+        let wants_retained = |is_new| match retained {
             Replay::Always => true,
             Replay::Never if !asks => false,
-            Replay::Never | Replay::IfNew => !vhost.topology.read().has_binding(&binding),
+            Replay::Never | Replay::IfNew => is_new,
         };
         let is_listener = status::is_listener(&binding);
         if is_listener {
@@ -26,10 +26,16 @@ impl State {
 
         let change = TopologyChange::Bind(binding.clone(), options.clone());
         self.refuse_locked_destination(&change)?;
+        let decided =
+            self.courier.abroad.is_some().then(|| self.decide(change.clone())).transpose()?;
+        let wants_retained = wants_retained(match decided {
+            Some(effect) => effect != Effect::None,
+            None => !vhost.topology.read().has_binding(&binding),
+        });
         let replays = &mut self.replays;
         // Before anything can be routed by the binding, so that the retained messages come first
         // and none of them comes twice.
-        let start_replay = |topology: &Topology, courier: &mut _| {
+        let mut start_replay = |topology: &Topology, courier: &mut _| {
             let replay = wants_retained.then(|| Replaying::new(topology, &binding, &options));
             if let Some(mut replay) = replay.flatten()
                 && (!replays.is_empty() || replay.advance(topology, courier) != Progress::Done)
@@ -37,7 +43,10 @@ impl State {
                 replays.push_back(replay);
             }
         };
-        self.courier.change(&self.broker, &vhost, change, start_replay)?;
+        match decided {
+            Some(_) => start_replay(&vhost.topology.read(), &mut self.courier),
+            None => _ = self.courier.change(&self.broker, &vhost, change, start_replay)?,
+        }
 
         if is_listener {
             status::schedule(&self.broker, &vhost, &mut self.courier);
@@ -45,7 +54,8 @@ impl State {
         if replaces_others {
             let all = vhost.topology.read().bindings_to(binding.destination.clone());
             for other in all.into_iter().filter(|other| **other != binding) {
-                self.unbind(Arc::unwrap_or_clone(other))?;
+                let change = TopologyChange::Unbind(Arc::unwrap_or_clone(other));
+                self.courier.change(&self.broker, &vhost, change, |_, _| {})?;
             }
         }
         Ok(Answer::Done)
@@ -71,7 +81,7 @@ impl State {
             if let Some(replay) = self.replays.pop_front_if(|_| progress != Progress::Going)
                 && progress == Progress::AwaitsDisk
             {
-                replay.hand_over(DISK_PAUSE_MS, self.broker.clock(), &mut self.courier);
+                replay.hand_over(DISK_PAUSE_MS, &self.broker, &mut self.courier);
             }
         }
         true

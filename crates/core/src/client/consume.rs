@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::lane::{Subscription, Unsettled};
-use super::{Peer, State};
+use super::{Peer, Role, State};
 use crate::courier::Reading;
 use crate::error::Resource;
 use crate::limits::check_label;
@@ -43,6 +43,9 @@ impl State {
         let shared = Arc::clone(&self.lane(lane_id).shared_prefetch);
         let timeout_ms = rules.timeout_ms.or(self.broker.limits().consumer_timeout_ms);
         let timeout_ms = timeout_ms.filter(|_| consume.times_out);
+        if !self.courier.is_here(&queue) {
+            return Ok(self.consume_abroad(lane_id, consume, queue, timeout_ms));
+        }
         let terms = (rules.priority, timeout_ms);
         let consumer = Consumer::new((lane_id, &consume), terms, mailbox, key, Arc::clone(&shared));
         let attached = queue.attach(consumer, rules.start, &mut self.courier.fallout);
@@ -138,7 +141,10 @@ impl State {
             redelivered: entry.place.redelivered,
             message: &entry.message,
             marks: &entry.place.marks,
-            stamp: subscription.queue.stamp(&entry.place),
+            stamp: match &subscription.foreign {
+                Some(foreign) => foreign.stamp,
+                None => subscription.queue.stamp(&entry.place),
+            },
         }));
         if needs_ack {
             self.await_settlement(key, tag, entry.lend());
@@ -151,8 +157,8 @@ impl State {
     pub(super) fn await_settlement(&mut self, key: ConsumerKey, tag: u64, mut entry: Lent) {
         let subscription = &mut self.subscriptions[key];
         let queue = &subscription.queue;
-        if queue.is_stream() {
-            // It cannot come back.
+        if queue.is_stream() || subscription.foreign.is_some() {
+            // It cannot come back here.
             entry.message = None;
         } else if self.settlements.unsettled_bytes > UNSETTLED_BYTES_MAX {
             let receipt = self.courier.journal.spill(queue, &mut entry);
@@ -215,6 +221,7 @@ impl State {
     pub(super) fn close_lanes(&mut self, lanes: Vec<LaneId>) {
         let (mut consumers, mut unsettled) = (vec![], vec![]);
         for id in lanes {
+            self.close_lane_abroad(id);
             let Some(mut lane) = self.lanes.remove(&id) else { continue };
             if lane.is_open {
                 self.forget_lane(id);
@@ -234,12 +241,19 @@ impl State {
         self.flush_settlements();
         let mut auto_delete = vec![];
         for &key in keys {
+            if self.subscriptions[key].foreign.is_some() {
+                self.detach_abroad(key, true);
+                continue;
+            }
             let subscription = &mut self.subscriptions[key];
             if let Some(slot) = subscription.slot.take() {
                 subscription.queue.detach(slot, &mut self.courier.fallout);
             }
             // A consumer that a shutdown ends has not left, and its queue must be there afterwards.
-            if subscription.queue.spec.auto_delete && !self.broker.is_shutting_down() {
+            if subscription.queue.spec.auto_delete
+                && self.role != Role::Suspended
+                && !self.broker.is_shutting_down()
+            {
                 auto_delete.push(Arc::clone(&subscription.queue));
             }
             self.settlements.touch(key, subscription);

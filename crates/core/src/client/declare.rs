@@ -10,13 +10,13 @@ use crate::rules::QUEUE_KIND_ARGUMENT;
 use crate::storage::Record;
 use crate::topology::{Effect, RESERVED_PREFIX};
 use crate::{
-    Answer, Churn, Command, DEFAULT_EXCHANGE, DeclareQueue, Destination, Error, ExchangeSpec, Name,
-    QueueKind, QueueName, QueueSpec, TopologyChange,
+    Answer, Churn, Command, DEFAULT_EXCHANGE, DeclareQueue, Destination, Error, ExchangeSpec,
+    LaneId, Name, QueueKind, QueueName, QueueSpec, TopologyChange,
 };
 
 impl State {
     pub(super) fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<Answer, Error> {
-        let spec = ExchangeSpec { annex: self.broker.next_queue_id(), ..spec };
+        let spec = ExchangeSpec { annex: self.courier.next_queue_id(&self.broker), ..spec };
         self.change(TopologyChange::AddExchange(spec)).map(|_| Answer::Done)
     }
 
@@ -35,7 +35,11 @@ impl State {
         self.change(TopologyChange::RemoveExchange(name)).map(|_| Answer::Done)
     }
 
-    pub(super) fn declare_queue(&mut self, mut declare: DeclareQueue) -> Result<Answer, Error> {
+    pub(super) fn declare_queue(
+        &mut self,
+        lane: LaneId,
+        mut declare: DeclareQueue,
+    ) -> Result<Answer, Error> {
         let name = declare.name.name();
         if let Ok(old) = self.any_queue(&name)
             && old.is_ending()
@@ -50,8 +54,8 @@ impl State {
             return Err(Error::ReservedName { kind: "queue", name });
         }
         self.give_default_kind(&mut declare)?;
-        self.change(TopologyChange::AddQueue(QueueSpec {
-            id: self.broker.next_queue_id(),
+        let effect = self.change(TopologyChange::AddQueue(QueueSpec {
+            id: self.courier.next_queue_id(&self.broker),
             name: name.clone(),
             durable: declare.durable,
             auto_delete: declare.auto_delete,
@@ -67,7 +71,17 @@ impl State {
             return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
         };
         if queue.spec.owner == Some(self.id) {
-            self.owned_queues.insert(name, Arc::clone(&queue));
+            self.owned_queues.insert(name.clone(), Arc::clone(&queue));
+        }
+        if !self.courier.is_here(&queue) {
+            if effect == Effect::None {
+                self.ask_for_client(
+                    queue.spec.id.home(),
+                    lane,
+                    Command::InspectQueue(name.clone()),
+                );
+            }
+            return Ok(Answer::Queue { name, messages: 0, consumers: 0 });
         }
         Ok(self.describe(&queue))
     }
@@ -162,7 +176,9 @@ impl State {
         if self.owned_queues.get(&name).is_some_and(|owned| owned.spec.id == id) {
             self.owned_queues.remove(&name);
         }
-        self.change(TopologyChange::RemoveQueue { name, id })?;
+        // Nothing that follows needs it gone, and a client that is ending cannot wait.
+        let change = TopologyChange::RemoveQueue { name, id };
+        self.courier.change(&self.broker, &*self.vhost()?, change, |_, _| {})?;
         Ok(messages)
     }
 
@@ -170,10 +186,10 @@ impl State {
         self.vhost()?.topology.read().queue(name).cloned()
     }
 
-    /// A queue that exists and is not another client's.
+    /// A queue that exists and is not another client's. An agent without a user leaves that to its client.
     pub(super) fn usable_queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
         let queue = self.any_queue(name)?;
-        if queue.spec.owner.is_some_and(|owner| owner != self.id) {
+        if queue.spec.owner.is_some_and(|owner| owner != self.id) && self.principal.is_some() {
             return Err(Error::Locked(Resource::queue(name, queue.vhost())));
         }
         Ok(queue)
@@ -197,6 +213,9 @@ impl State {
 
     pub(super) fn change(&mut self, change: TopologyChange) -> Result<Effect, Error> {
         self.refuse_locked_destination(&change)?;
+        if self.courier.abroad.is_some() {
+            return self.decide(change);
+        }
         self.courier.change(&self.broker, &*self.vhost()?, change, |_, _| {})
     }
 }

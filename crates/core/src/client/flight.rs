@@ -96,6 +96,9 @@ impl State {
         if !self.may_be_sent(&entry.message) {
             let subscription = &mut self.subscriptions[key];
             subscription.settled += u32::from(needs_ack);
+            if let Some(foreign) = subscription.foreign.as_mut().filter(|_| needs_ack) {
+                foreign.settle(&entry.place, Outcome::Accept);
+            }
             self.settlements.touch(key, subscription);
             subscription.queue.note_mishaps([Case::of(Mishap::Unreadable, Some(&entry.message))]);
             return self.courier.journal.note_removed(&subscription.queue, &entry.place);

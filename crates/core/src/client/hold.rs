@@ -9,6 +9,8 @@ use crate::{Command, Event, Handshake, Request, Shortage};
 
 /// How much of its publishes a held client may send, for the acks behind them to be heard.
 const HELD_BYTES_MAX: usize = 1 << 20;
+/// How much of its publishes may be on the way to other homes.
+const AWAITED_BYTES_MAX: usize = 2 << 20;
 
 pub(super) struct Held<Token> {
     publishes: VecDeque<Request<Token>>,
@@ -21,7 +23,7 @@ pub(super) struct Held<Token> {
 
 enum Obstacle {
     Shortage(Shortage),
-    /// It ends with the next sync.
+    /// It ends soon, such as with the next sync.
     Congestion,
 }
 
@@ -112,6 +114,16 @@ impl State {
         }
         if takes_memory && self.broker.pressure().poll_room(self.id, waker).is_pending() {
             return Some(Obstacle::Shortage(Shortage::Memory));
+        }
+        if let Some(abroad) = self.courier.abroad.as_ref().filter(|_| bytes_to_store > 0) {
+            if let Err(shortage) = abroad.node.gate.admit(self.id, self.broker.clock().now(), waker)
+            {
+                return Some(shortage.map_or(Obstacle::Congestion, Obstacle::Shortage));
+            }
+            // The answers that end this wake the client.
+            if abroad.awaited_bytes > AWAITED_BYTES_MAX {
+                return Some(Obstacle::Congestion);
+            }
         }
         self.courier.journal.poll_caught_up(waker).is_pending().then_some(Obstacle::Congestion)
     }

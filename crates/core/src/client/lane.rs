@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use thin_vec::ThinVec;
 
+use super::abroad::Foreign;
 use super::ledger::Ledger;
 use crate::compact::{FewMap, Seldom};
 use crate::courier::{Consignment, Reading};
 use crate::mailbox::ConsumerKey;
 use crate::queue::{Fate, Lent, Queue, SharedPrefetch, Slot};
-use crate::{LaneId, Marks, Name, Outcome, TransactionId, UnixMillis};
+use crate::{LaneId, Marks, Message, Name, Outcome, TransactionId, UnixMillis};
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -80,6 +81,8 @@ pub(super) struct Subscription {
     pub(super) acknowledged: u32,
     /// To be given back when the queue is told.
     pub(super) returning: ThinVec<(Lent, Fate)>,
+    /// If its queue has another home.
+    pub(super) foreign: Option<Box<Foreign>>,
 }
 
 impl Subscription {
@@ -103,6 +106,7 @@ impl Subscription {
             settled: 0,
             acknowledged: 0,
             returning: ThinVec::new(),
+            foreign: None,
         }
     }
 
@@ -118,5 +122,7 @@ pub(super) struct Transaction {
     /// For each of those, whether it is mandatory.
     pub(super) mandatory: Vec<bool>,
     pub(super) settlements: Vec<(u64, Unsettled, Outcome)>,
+    /// Of the publishes that have been posted.
+    pub(super) returned: Vec<Arc<Message>>,
     pub(super) bytes: usize,
 }

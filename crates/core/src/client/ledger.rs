@@ -39,6 +39,10 @@ impl<T> Ledger<T> {
         self.entries.values()
     }
 
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.entries.values_mut()
+    }
+
     #[inline]
     pub(super) fn insert(&mut self, tag: u64, entry: T) {
         if self.entries.is_empty() {

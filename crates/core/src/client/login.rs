@@ -31,6 +31,7 @@ impl State {
             Some(Principal::Bearer(new)) if new.user == old.user => {
                 self.become_user(Principal::Bearer(new))?;
                 self.mailbox.note_new_rights(&mut self.courier.fallout.wakeups);
+                self.renew_in_tunnel();
                 Ok(Step::Answered(Answer::Done))
             }
             Some(_) => Err(Error::TokenRefused),

@@ -3,6 +3,7 @@
 //! This module decides when commands run and when they are answered. What they do is in
 //! the modules beside it.
 
+mod abroad;
 mod access;
 mod bind;
 mod consume;
@@ -28,6 +29,7 @@ use std::task::{Poll, Waker};
 
 use slab::Slab;
 
+use self::abroad::{Part, Role, Travels};
 use self::access::Access;
 use self::hold::Held;
 use self::lane::{Lane, Subscription};
@@ -36,6 +38,7 @@ use self::session::Attendance;
 use self::settle::Settlements;
 use crate::access::{Attempt, Principal};
 use crate::clock::Alarm;
+use crate::cluster::Errand;
 use crate::compact::{FewMap, Seldom};
 use crate::courier::{Courier, Reading, Replaying};
 use crate::mailbox::{ConsumerKey, Letter, Mailbox};
@@ -98,6 +101,8 @@ struct Pending<Token> {
     result: Result<Answer, Box<Error>>,
     /// What must be safe first.
     after: Ticket,
+    /// What other homes must have done first.
+    errand: Option<(Arc<Errand>, Part)>,
 }
 
 /// What came of running a command.
@@ -149,15 +154,31 @@ struct State {
     has_waited: bool,
     /// For the first delivery to time out, or earlier.
     alarm: Alarm,
+
+    role: Role,
+    /// Its dealings with other homes, in a cluster.
+    travels: Option<Box<Travels>>,
 }
 
 impl<Token: 'static> Client<Token> {
     pub fn new(broker: Arc<Broker>, arrival: Arrival) -> Self {
         let mailbox = broker.new_mailbox(arrival);
         broker.register(&mailbox);
+        let courier = broker.courier(Some(Arc::clone(&mailbox)));
+        Self::with(broker, (mailbox.profile.id, Role::Own), mailbox, courier)
+    }
+
+    fn with(
+        broker: Arc<Broker>,
+        (id, role): (ClientId, Role),
+        mailbox: Arc<Mailbox>,
+        courier: Courier,
+    ) -> Self {
         let state = State {
-            id: mailbox.profile.id,
-            courier: Courier::new(Arc::clone(broker.store()), Some(Arc::clone(&mailbox))),
+            id,
+            courier,
+            role,
+            travels: None,
             broker,
             attempt: None,
             principal: None,
@@ -236,7 +257,11 @@ impl<Token: 'static> Client<Token> {
             let may_deliver = self.state.may_deliver(waker);
             self.give_answers(peer, waker);
             let was_waiting = self.state.awaited > 0;
-            if may_deliver {
+            if self.is_answer_due() {
+                self.read_news(peer);
+                self.give_answers(peer, waker);
+            }
+            if may_deliver && !self.is_answer_due() {
                 self.read_letters(peer);
             }
             if was_waiting && self.state.awaited == 0 {
@@ -272,6 +297,7 @@ impl<Token: 'static> Client<Token> {
     /// Tells the client that all deliveries so far have left the peer's buffer.
     pub fn note_flushed(&mut self) {
         self.state.mailbox.release_room();
+        self.state.note_flushed_abroad();
         self.state.resume_stalled();
         self.state.end_turn();
     }
@@ -286,8 +312,8 @@ impl<Token: 'static> Client<Token> {
         if !self.state.replays.is_empty() {
             return self.state.courier.journal.poll_caught_up(waker).is_pending();
         }
-        let has_deferred =
-            self.state.attendance.as_ref().is_some_and(|it| it.flights.has_deferred());
+        let has_deferred = !self.is_answer_due()
+            && self.state.attendance.as_ref().is_some_and(|it| it.flights.has_deferred());
         !self.can_run(peer)
             && (!self.state.may_deliver(waker) || (!has_deferred && self.state.mailbox.park(waker)))
     }
@@ -317,14 +343,17 @@ impl<Token: 'static> Client<Token> {
             if !self.state.is_stopped::<P>(lane) || matches!(command, Command::CloseLane) {
                 let (asker, covers_acks) =
                     (Asker { lane, token, quiet }, speaks_for_acks(&command));
-                match self.state.execute(lane, command) {
+                // Its consumer's last deliveries come before its answer.
+                let part =
+                    if matches!(command, Command::Cancel(_)) { Part::Whole } else { Part::Cause };
+                match self.state.attempt(lane, command) {
                     Ok(Step::Again(command)) => {
                         requests.push_front(Request { lane, command, token: asker.token, quiet });
                     }
                     Ok(Step::Answered(answer)) => {
-                        self.conclude::<P>(asker, Ok(answer), covers_acks)
+                        self.conclude::<P>(asker, Ok(answer), (covers_acks, part))
                     }
-                    Err(error) => self.conclude::<P>(asker, Err(error), covers_acks),
+                    Err(error) => self.conclude::<P>(asker, Err(error), (covers_acks, part)),
                 }
             }
             // What a command causes comes after its answer, however long that waits.
@@ -340,12 +369,16 @@ impl<Token: 'static> Client<Token> {
         &mut self,
         asker: Asker<Token>,
         result: Result<Answer, Error>,
-        speaks_for_acks: bool,
+        (speaks_for_acks, part): (bool, Part),
     ) {
+        let is_over = self.state.awaited == 0 && !self.state.courier.has_errand();
         match &result {
-            Ok(answer) if asker.quiet && self.state.awaited == 0 && !is_bad_news(answer) => return,
+            Ok(answer) if asker.quiet && is_over && !is_bad_news(answer) => return,
             Ok(_) => {}
             Err(_) => self.state.lane(asker.lane).stopped = P::FAILURE_STOPS_LANE,
+        }
+        if speaks_for_acks && self.state.travels.is_some() {
+            self.state.confirm_acks_abroad();
         }
         let journal = &mut self.state.courier.journal;
         let after = if speaks_for_acks {
@@ -354,13 +387,14 @@ impl<Token: 'static> Client<Token> {
         } else {
             journal.promised()
         };
-        self.owe(asker, result.map_err(Box::new), after);
+        let errand = self.state.await_errand().map(|errand| (errand, part));
+        self.owe(Pending { asker, result: result.map_err(Box::new), after, errand });
     }
 
     #[inline]
-    fn owe(&mut self, asker: Asker<Token>, result: Result<Answer, Box<Error>>, after: Ticket) {
-        self.state.count_unconfirmed(asker.lane, &result, 1);
-        self.answers.push_back(Pending { asker, result, after });
+    fn owe(&mut self, pending: Pending<Token>) {
+        self.state.count_unconfirmed(pending.asker.lane, &pending.result, 1);
+        self.answers.push_back(pending);
     }
 
     fn give_answers<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
@@ -372,9 +406,17 @@ impl<Token: 'static> Client<Token> {
             else {
                 return;
             };
-            let Some(Pending { asker, result, .. }) = self.answers.pop_front() else { return };
+            if next.errand.as_ref().is_some_and(|(errand, _)| errand.poll(waker).is_pending()) {
+                return;
+            }
+            let Some(Pending { asker, mut result, errand, .. }) = self.answers.pop_front() else {
+                return;
+            };
             let Asker { lane, token, quiet } = asker;
             self.state.count_unconfirmed(lane, &result, -1);
+            if let Some((errand, part)) = errand {
+                result = self.state.amend(result, &errand, part);
+            }
             let result = match (result, synced) {
                 (Ok(Answer::Published(_)), Err(_)) => Ok(Answer::Published(Verdict::Refused)),
                 (Ok(_), Err(error)) => Err(error.into()),
@@ -410,9 +452,13 @@ impl<Token: 'static> Client<Token> {
                     state.watch_token(peer);
                 }
                 Letter::NewRights => {}
+                Letter::Abroad(news) => state.take_news(*news, peer),
                 Letter::Finished => state.awaited -= 1,
                 Letter::Evicted(eviction) => peer.handle_event(Event::Evicted(eviction)),
             }
+        }
+        if state.travels.is_some() {
+            state.deliver_held(peer);
         }
         state.resend(peer);
         state.await_numbers();
@@ -434,6 +480,13 @@ fn is_bad_news(answer: &Answer) -> bool {
 impl State {
     fn execute(&mut self, lane: LaneId, command: Command) -> Result<Step, Error> {
         self.authorise(&command)?;
+        let command = match self.courier.abroad {
+            Some(_) => match self.forward(lane, command) {
+                Some(command) => command,
+                None => return Ok(Step::Answered(Answer::Done)),
+            },
+            None => command,
+        };
         if self.awaits_dead_letters(&command) {
             return Ok(Step::Again(command));
         }
@@ -454,7 +507,7 @@ impl State {
             Command::DeclareExchange(spec) => self.declare_exchange(*spec)?,
             Command::InspectExchange(name) => self.inspect_exchange(&name)?,
             Command::DeleteExchange { name, if_unused } => self.delete_exchange(name, if_unused)?,
-            Command::DeclareQueue(declare) => self.declare_queue(*declare)?,
+            Command::DeclareQueue(declare) => self.declare_queue(lane, *declare)?,
             Command::InspectQueue(name) => self.inspect_queue(&name)?,
             Command::FindQueue(name) => self.find_queue(&name)?,
             Command::PurgeQueue(name) => self.purge_queue(&name)?,
@@ -472,9 +525,10 @@ impl State {
             },
             Command::SharePrefetch(limit) => {
                 self.lane(lane).shared_prefetch.set_limit(limit);
+                self.share_prefetch_abroad(lane, limit);
                 Answer::Done
             }
-            Command::Commit(transaction) => self.commit(lane, transaction)?,
+            Command::Commit(transaction) => return self.commit(lane, transaction),
             Command::Rollback(transaction) => self.roll_back(lane, transaction),
             Command::OpenLane(mode) => self.open_lane(lane, mode)?,
             Command::CloseLane => self.close_lane(lane),
@@ -529,6 +583,7 @@ impl State {
         }
         if let Some(vhost) = &self.vhost
             && let Some(traffic) = self.traffic.take()
+            && self.role == Role::Own
         {
             vhost.status.traffic.add(self.mailbox.profile.arrival.protocol, *traffic);
             self.mailbox.profile.card.lock().traffic += *traffic;
@@ -543,7 +598,7 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         for replay in *self.replays.take().unwrap_or_default() {
-            replay.hand_over(0, self.broker.clock(), &mut self.courier);
+            replay.hand_over(0, &self.broker, &mut self.courier);
         }
         self.park_flights();
         self.close_lanes(self.lanes.iter().map(|(&id, _)| id).collect());
@@ -556,6 +611,7 @@ impl Drop for State {
         if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {
             vhost.release(name, &self.mailbox, &mut self.courier.fallout.wakeups);
         }
+        self.leave_cluster();
         self.log_out();
         self.broker.clock().cancel(&mut self.alarm);
         self.broker.unregister(self.id);

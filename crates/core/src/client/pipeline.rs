@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Asker, Client, Peer};
+use super::{Asker, Client, Part, Peer, Pending};
 use crate::courier::Posted;
 use crate::tap::Tap;
 use crate::topology::{Routing, Target, Topology};
@@ -59,7 +59,9 @@ impl<Token: 'static> Client<Token> {
         let mailbox = Arc::clone(&self.state.mailbox);
         let (mut routing, mut convoy) =
             (Routing::of(&mailbox.profile), Convoy::new(topology, requests.len()));
-        while !self.state.courier.is_turn_over()
+        let is_in_cluster = self.state.courier.abroad.is_some();
+        while !(self.state.courier.is_turn_over()
+            || is_in_cluster && self.state.retains_first(requests, topology))
             && let Some(Request { lane, command, token, quiet }) =
                 requests.pop_front_if(|it| is_pipelined(&it.command) && self.admits(it, waker))
         {
@@ -68,6 +70,12 @@ impl<Token: 'static> Client<Token> {
                 continue;
             }
             let asker = Asker { lane, token, quiet };
+            if is_in_cluster && self.state.is_for_tunnel(&command) {
+                self.post(&mut convoy);
+                self.state.send_through_tunnel(lane, command, quiet);
+                self.conclude::<P>(asker, Ok(Answer::Done), (false, Part::Whole));
+                continue;
+            }
             if let Command::Publish(publish) = command {
                 self.publish::<P>(asker, publish, topology, &mut routing, &mut convoy);
                 continue;
@@ -79,7 +87,7 @@ impl<Token: 'static> Client<Token> {
                 Command::Discard { message, number } => self.state.discard(&message, number),
                 _ => unreachable!("only these are pipelined"),
             };
-            self.conclude::<P>(asker, result, true);
+            self.conclude::<P>(asker, result, (true, Part::Whole));
         }
         self.post(&mut convoy);
         self.state.flush_settlements();
@@ -102,9 +110,12 @@ impl<Token: 'static> Client<Token> {
             if let Err(error) = &routed {
                 self.state.courier.note_failed(topology, &publish.message, error);
             }
+            let part = publish.number.map_or(Part::Message(0), Part::Numbered);
+            self.state.begin_publish(&publish.message);
             let post = |()| self.state.post_alone(asker.lane, publish, topology, routing);
             let result = routed.and_then(post);
-            return self.conclude::<P>(asker, result, false);
+            self.state.courier.abroad.iter_mut().for_each(|it| it.has_retained = false);
+            return self.conclude::<P>(asker, result, (false, part));
         }
         if !convoy.can_take(&publish.message, routing) {
             self.post(convoy);
@@ -129,14 +140,23 @@ impl<Token: 'static> Client<Token> {
         *bytes = 0;
         posted.clear();
         posted.resize(messages.len(), Posted::Nowhere);
+        self.state.courier.take_errand();
         self.state.courier.post(topology, messages, (targets, taps), posted);
-        let after = self.state.courier.journal.promised();
-        for ((message, (asker, mandatory)), &posted) in
-            messages.drain(..).zip(askers.drain(..)).zip(&*posted)
+        let (after, errand) = (self.state.courier.journal.promised(), self.state.await_errand());
+        for ((message, (asker, mandatory)), (place, &posted)) in
+            messages.drain(..).zip(askers.drain(..)).zip((0..).zip(&*posted))
         {
             match self.state.judge(message, posted, mandatory) {
-                Verdict::Routed | Verdict::Unroutable if asker.quiet => {}
-                verdict => self.owe(asker, Ok(Answer::Published(verdict)), after),
+                Verdict::Routed | Verdict::Unroutable if asker.quiet && errand.is_none() => {}
+                verdict => {
+                    let errand = errand.clone().map(|errand| (errand, Part::Message(place)));
+                    self.owe(Pending {
+                        asker,
+                        result: Ok(Answer::Published(verdict)),
+                        after,
+                        errand,
+                    });
+                }
             }
         }
     }

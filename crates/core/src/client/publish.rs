@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::State;
-use super::transaction::check_room;
 use crate::address::Requester;
-use crate::courier::{Consignment, Posted};
+use crate::courier::{Consignment, Posted, check_room};
 use crate::queue::Admission;
 use crate::storage::Note;
 use crate::topology::{Origin, Routing, Topology};
@@ -29,7 +28,7 @@ impl State {
             // A reply address carries a permission that the address behind it does not.
             let is_real_address = !address::stands_for_another(&publish.message);
             self.prepare(publish, topology)?;
-            let origin = self.origin();
+            let origin = self.origin(topology);
             self.courier.work += topology.route(&publish.message, &origin, |_| false, routing)?;
             routing.is_by_address &= is_real_address;
         }
@@ -51,7 +50,7 @@ impl State {
         topology: &Topology,
         routing: &Routing<'_>,
     ) -> Result<Answer, Error> {
-        let consignment = Consignment::new(Arc::clone(&message), self.origin(), routing);
+        let consignment = Consignment::new(Arc::clone(&message), self.origin(topology), routing);
         let posted = match (transaction, number) {
             (Some(transaction), _) => {
                 // The transaction will want it for itself.
@@ -93,7 +92,10 @@ impl State {
     }
 
     #[inline]
-    fn origin(&self) -> Origin {
+    fn origin(&self, topology: &Topology) -> Origin {
+        if let Some(name) = self.claim.as_ref().filter(|_| self.has_tunnel()) {
+            return Origin::Client(topology.queue(name).ok().map(|queue| queue.spec.id));
+        }
         let own_queue = self.attendance.as_ref().and_then(|it| it.session.queue.as_ref());
         Origin::Client(own_queue.map(|queue| queue.spec.id))
     }
@@ -158,7 +160,7 @@ impl State {
         if unreleased.len() >= attendance.unreleased_max.into() {
             return Err(Error::TooManyUnreleased(attendance.unreleased_max.into()));
         }
-        if let Err(error) = check_room(&group, topology) {
+        if let Err(error) = check_room(&group, topology, |_| true) {
             self.courier.note_failed(topology, &group[0].message, &error);
             return Ok(Posted::Refused);
         }

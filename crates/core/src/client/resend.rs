@@ -29,7 +29,8 @@ impl State {
             let Some(delivery) = lane.unsettled.get(number.into()) else { continue };
             let queue = Arc::clone(&self.subscriptions[delivery.subscription].queue);
             let is_own = session.queue.as_ref().is_some_and(|own| Arc::ptr_eq(own, &queue));
-            if (is_own || stage != Stage::Sent(Assurance::AtLeastOnce))
+            if self.courier.is_here(&queue)
+                && (is_own || stage != Stage::Sent(Assurance::AtLeastOnce))
                 && let Some(delivery) = lane.unsettled.remove(number.into())
             {
                 let place = self.settlements.take(&mut self.subscriptions, delivery).place;
@@ -80,7 +81,8 @@ impl State {
         let (queue, mailbox) = (queue.spec.id, Arc::clone(&self.mailbox));
         let loaded = Box::new(move |it| mailbox.post(Letter::Loaded(it), &mut Wakeups::default()));
         self.attendance().flights.is_loading = true;
-        self.broker.store().load(Load { queue, sequences, bytes_max: OUTBOX_BYTES_MAX, loaded });
+        let load = Load { queue, sequences, bytes_max: OUTBOX_BYTES_MAX, loaded };
+        self.courier.journal.store().load(load);
     }
 
     pub(super) fn fill_resends(&mut self, loaded: Vec<Loaded>, peer: &mut impl Peer) {

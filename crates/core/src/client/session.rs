@@ -5,7 +5,7 @@ use std::sync::Arc;
 use thin_vec::ThinVec;
 
 use super::flight::Flights;
-use super::{State, Step};
+use super::{Role, State, Step};
 use crate::queue::Queue;
 use crate::session::{Registrar, Session, Testament};
 use crate::storage::Note;
@@ -21,18 +21,27 @@ pub(super) struct Attendance {
     pub(super) lane: LaneId,
     pub(super) unreleased_max: u16,
     pub(super) flights: Flights,
+    /// Until the session is open.
+    opening: Option<Box<Opening>>,
     /// So far, of a command that has several parts.
     pub(super) results: ThinVec<Result<bool, Error>>,
 }
 
+struct Opening {
+    is_resumed: bool,
+    was_will_published: bool,
+}
+
 impl State {
-    /// Runs twice: to claim the name, and when whoever had it is gone.
+    /// Runs again when whoever had the name is gone, and in a cluster after each change that it needs.
     pub(super) fn open_session(
         &mut self,
         lane: LaneId,
         mut open: Box<OpenSession>,
     ) -> Result<Step, Error> {
-        assert!(self.attendance.is_none(), "a client opens one session");
+        if self.attendance.is_some() {
+            return self.finish_opening(*open);
+        }
         let vhost = self.vhost()?;
         // First, so that a client which is refused evicts nobody.
         self.authorise_session(&open)?;
@@ -40,20 +49,28 @@ impl State {
             if let Some(Will { publish, .. }) = &mut open.will {
                 self.prepare(publish, &vhost.topology.read())?;
             }
-            vhost.claim(open.name.clone(), &self.mailbox, &mut self.courier.fallout.wakeups)?;
+            if self.is_front() {
+                self.claim_in_cluster(&open)?;
+            } else {
+                vhost.claim(open.name.clone(), &self.mailbox, &mut self.courier.fallout.wakeups)?;
+                self.awaited += 1;
+            }
             self.claim = Some(open.name.clone());
-            self.awaited += 1;
             return Ok(Step::Again(Command::OpenSession(open)));
         }
+        if self.is_front()
+            && let Some(step) = self.open_in_cluster(lane, &open)?
+        {
+            return Ok(step);
+        }
 
-        let OpenSession { name, starts_anew, expiry_ms, window, unreleased_max, will } = *open;
+        let OpenSession { ref name, starts_anew, expiry_ms, window, unreleased_max, .. } = *open;
         let owner = Arc::clone(self.identity()?);
-        let found =
-            Registrar::new(&self.broker, &vhost, &mut self.courier).take(&name, starts_anew);
+        let found = Registrar::new(&self.broker, &vhost, &mut self.courier).take(name, starts_anew);
         let is_resumed = found.is_some();
         let will_before = found.as_ref().and_then(|session| session.will.as_ref());
         let was_will_published = will_before.is_some_and(|will| will.is_published);
-        let session = found.unwrap_or_else(|| Session::new(name, Arc::clone(&owner)));
+        let session = found.unwrap_or_else(|| Session::new(name.clone(), Arc::clone(&owner)));
         let session = Session { owner, expiry_ms, left: None, will: None, ..session };
         let flights = Flights::new(window);
         self.attendance = Some(Box::new(Attendance {
@@ -61,14 +78,28 @@ impl State {
             lane,
             unreleased_max,
             flights,
+            opening: Some(Box::new(Opening { is_resumed, was_will_published })),
             results: ThinVec::new(),
         }));
         self.lane(lane).shared_prefetch.set_limit(window.into());
-        if !is_resumed && expiry_ms > 0 {
+        self.finish_opening(*open)
+    }
+
+    fn finish_opening(&mut self, open: OpenSession) -> Result<Step, Error> {
+        let OpenSession { starts_anew, expiry_ms, will, .. } = open;
+        let opening = self.attendance().opening.as_deref().expect("a client opens one session");
+        let &Opening { is_resumed, was_will_published } = opening;
+        if self.session().queue.is_none() && expiry_ms > 0 {
             self.open_queue(!starts_anew)?;
         }
+        match self.courier.abroad {
+            Some(_) => self.restore_shares()?,
+            None => {
+                self.with_registrar(|it, own| own.shares.iter().try_for_each(|s| it.provide(s)))?
+            }
+        }
+        self.attendance().opening = None;
         let received = self.resume_flights();
-        self.with_registrar(|it, session| session.shares.iter().try_for_each(|s| it.provide(s)))?;
         self.attach_consumers()?;
 
         // Last, since a client that is refused has no will.
@@ -91,7 +122,11 @@ impl State {
     /// queue that is not its user's own.
     fn authorise_session(&mut self, OpenSession { name, .. }: &OpenSession) -> Result<(), Error> {
         let (vhost, user) = (self.vhost()?, self.user());
-        let owner = vhost.sessions.lock().owner_of(name);
+        let owner = vhost
+            .topology
+            .read()
+            .session(name)
+            .map(|spec| Identity { user: spec.user.clone(), scopes: spec.scopes.clone() });
         let has_rights =
             |it: &Identity| !vhost.topology.read().rulebook.grants.rights_of(it).are_none();
         match owner {
@@ -128,8 +163,13 @@ impl State {
                 && (queue.declared.forwards() || queue.figures().consumers > 0);
             may_adopt && !leaks && queue.spec.outlives_restart() && !queue.is_stream() && !is_taken
         };
+        let spec = QueueSpec::new(self.courier.next_queue_id(&self.broker), name.clone());
+        let owner = (!lasts).then_some(self.id);
+        let spec = QueueSpec { durable: lasts, owner, is_of_brief_session: !lasts, ..spec };
+        let addition = TopologyChange::AddQueue(spec);
         match self.any_queue(&name) {
-            Ok(queue) if is_fit(&queue) => {
+            _ if self.has_decided(&addition) => {}
+            Ok(queue) if self.courier.is_here(&queue) && is_fit(&queue) => {
                 self.session().queue = Some(queue);
                 return Ok(());
             }
@@ -138,14 +178,7 @@ impl State {
             }
             Err(_) => {}
         }
-        let spec = QueueSpec::new(self.broker.next_queue_id(), name.clone());
-        let owner = (!lasts).then_some(self.id);
-        self.change(TopologyChange::AddQueue(QueueSpec {
-            durable: lasts,
-            owner,
-            is_of_brief_session: !lasts,
-            ..spec
-        }))?;
+        self.change(addition)?;
         self.session().queue = Some(self.any_queue(&name)?);
         Ok(())
     }
@@ -181,6 +214,10 @@ impl State {
     /// Lets the session sleep or end. Its lane must be closed, and its flights parked.
     pub(super) fn leave_session(&mut self) {
         if let Some((vhost, attendance)) = self.vhost.as_ref().zip(self.attendance.take()) {
+            if self.role == Role::Suspended && attendance.session.lasting_queue().is_some() {
+                return Registrar::new(&self.broker, vhost, &mut self.courier)
+                    .hold(attendance.session);
+            }
             let session = Session { left: Some(self.broker.clock().now()), ..attendance.session };
             // One that others can see is saved or ended under their lock.
             if session.queue.is_some() || session.will.is_some() || !session.shares.is_empty() {

@@ -38,6 +38,9 @@ impl Settlements {
         let (mut entry, subscription) =
             (self.take(subscriptions, delivery), &mut subscriptions[key]);
         subscription.acknowledged += u32::from(outcome == Outcome::Accept);
+        if let Some(foreign) = &mut subscription.foreign {
+            return foreign.settle(&entry.place, outcome);
+        }
         match decide(&subscription.queue, &mut entry, outcome, journal) {
             Some(fate) => subscription.returning.push((entry, fate)),
             None => journal.note_removed(&subscription.queue, &entry.place),
@@ -185,15 +188,20 @@ impl State {
                 subscription.shared_prefetch.iter().for_each(|shared| shared.release(settled));
                 credits.extend(subscription.slot.map(|slot| (slot, settled)));
                 returns.extend(mem::take(&mut subscription.returning));
+                self.travels.iter_mut().for_each(|it| it.pass_on_settlements(subscription));
                 if subscription.slot.is_none() && subscription.unsettled == 0 {
                     self.subscriptions.remove(key);
                 }
             }
             self.traffic.acknowledged += counts.1;
+            if !self.courier.is_here(&queue) {
+                continue;
+            }
             for (entry, _) in queue.settle(returns, &credits, counts, &mut self.courier.fallout) {
                 self.courier.journal.note_removed(&queue, &entry.place);
             }
         }
         self.courier.journal.flush();
+        self.send_chores();
     }
 }

@@ -5,8 +5,8 @@ use std::mem;
 use super::{COMMAND_WORK, State, Step};
 use crate::session::Share;
 use crate::{
-    Answer, Bind, Binding, Command, Destination, Error, Filter, Pattern, Subscribe, TOPIC_EXCHANGE,
-    status,
+    Answer, Assurance, Bind, Binding, Command, Destination, Error, Filter, Pattern, Subscribe,
+    TOPIC_EXCHANGE, TopologyChange, status,
 };
 
 /// All of a session's shares are stored again when one changes.
@@ -15,6 +15,9 @@ const SHARES_MAX: usize = 1024;
 impl State {
     pub(super) fn subscribe(&mut self, subscriptions: Vec<Subscribe>) -> Result<Step, Error> {
         let step = self.in_turns(subscriptions, Self::subscribe_one, Command::Subscribe)?;
+        if let Step::Again(Command::Subscribe(rest)) = &step {
+            self.propose_subscriptions(&rest[1..]);
+        }
         self.attach_consumers().map(|()| step)
     }
 
@@ -22,8 +25,23 @@ impl State {
         self.in_turns(filters, Self::unsubscribe_one, Command::Unsubscribe)
     }
 
+    /// While the cluster decides on one binding, it can as well decide on those that follow.
+    fn propose_subscriptions(&mut self, subscriptions: &[Subscribe]) {
+        if !self.is_deciding_on(|change| matches!(change, TopologyChange::Bind(..))) {
+            return;
+        }
+        for Subscribe { filter, options, .. } in
+            subscriptions.iter().filter(|it| it.filter.shared_queue.is_none())
+        {
+            let binding = self.own_binding(filter.pattern.clone());
+            if self.guard(|guard| guard.subscription(&binding)).is_ok() {
+                self.decide_too(TopologyChange::Bind(binding, options.clone()));
+            }
+        }
+    }
+
     /// Runs as many parts of a command as fit in this turn, and leaves the rest for the next.
-    fn in_turns<Part>(
+    fn in_turns<Part: Clone>(
         &mut self,
         parts: Vec<Part>,
         run: fn(&mut Self, Part) -> Result<bool, Error>,
@@ -32,7 +50,11 @@ impl State {
         self.attendance.as_ref().ok_or(Error::NoSession)?;
         let mut parts = parts.into_iter();
         while let Some(part) = parts.next() {
+            let again = self.courier.abroad.is_some().then(|| part.clone());
             let result = run(self, part);
+            if result == Err(Error::Underway) {
+                return Ok(Step::Again(command(again.into_iter().chain(parts).collect())));
+            }
             self.attendance().results.push(result);
             if self.courier.is_turn_over() && parts.len() > 0 {
                 return Ok(Step::Again(command(parts.collect())));
@@ -49,7 +71,15 @@ impl State {
         let binding = Binding::new(TOPIC_EXCHANGE, Destination::Queue(queue), pattern.clone());
         self.guard(|guard| guard.subscription(&binding))?;
         if let Some(queue) = shared_queue {
-            return self.share(Share { queue, pattern, marks: options.marks }).map(|()| true);
+            // A cluster cannot keep a delivery from another home with the session.
+            let most = if self.courier.abroad.is_some() {
+                Assurance::AtLeastOnce
+            } else {
+                Assurance::ExactlyOnce
+            };
+            let asked = options.marks.assurance();
+            let marks = options.marks.with_assurance(asked.min(most));
+            return self.share(Share { queue, pattern, marks }).map(|()| asked <= most);
         }
         if self.session().queue.is_none() {
             self.open_queue(false)?;
@@ -71,7 +101,10 @@ impl State {
         if shares.len() >= SHARES_MAX {
             return Err(Error::TooMany { what: "shared subscriptions", max: SHARES_MAX });
         }
-        self.with_registrar(|registrar, _| registrar.join(&share))?;
+        match self.courier.abroad {
+            Some(_) => self.join_share(&share)?,
+            None => self.with_registrar(|registrar, _| registrar.join(&share))?,
+        }
         if status::is_asked_for(&share.pattern) {
             status::schedule(&self.broker, &self.vhost()?, &mut self.courier);
         }
@@ -91,6 +124,7 @@ impl State {
         let Some(place) = shares.iter().position(|it| it.queue == queue) else { return Ok(false) };
         let share = shares.remove(place);
         self.cancel(lane, &queue);
+        self.leave_share(&share)?;
         self.with_registrar(|registrar, _| {
             registrar.leave(&share);
             Ok(())

@@ -1,14 +1,12 @@
 //! Publishes and settlements that take effect together.
 
-use std::collections::BTreeMap;
+use std::mem;
 
-use super::State;
 use super::lane::Transaction;
-use crate::courier::{Consignment, Posted};
-use crate::error::Resource;
+use super::{State, Step};
+use crate::courier::{Consignment, Posted, check_room};
 use crate::queue::Admission;
-use crate::topology::Topology;
-use crate::{Answer, Error, LaneId, TransactionId};
+use crate::{Answer, Command, Error, LaneId, TransactionId};
 
 impl State {
     pub(super) fn add_to_transaction(
@@ -32,20 +30,25 @@ impl State {
         Ok(Answer::Done)
     }
 
-    /// Logs the whole transaction at once, so that it is all or nothing.
-    pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Result<Answer, Error> {
+    /// Logs the whole transaction at once, so that it is all or nothing. In a cluster that holds for
+    /// the publishes to each home, and the settlements follow when those are all safe.
+    pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Result<Step, Error> {
         let vhost = self.vhost()?;
         if let Some(transaction) = self.lanes.get(&lane).and_then(|it| it.transactions.get(&id)) {
             let (publishes, topology) = (&transaction.publishes, vhost.topology.read());
-            check_room(publishes, &topology).inspect_err(|error| {
-                publishes
-                    .iter()
-                    .for_each(|it| self.courier.note_failed(&topology, &it.message, error));
-            })?;
+            check_room(publishes, &topology, |it| self.courier.is_here(it)).inspect_err(
+                |error| {
+                    publishes
+                        .iter()
+                        .for_each(|it| self.courier.note_failed(&topology, &it.message, error));
+                },
+            )?;
         }
-        let Transaction { mut publishes, mandatory, settlements, .. } =
+        let Transaction { mut publishes, mandatory, mut settlements, mut returned, .. } =
             self.take_transaction(lane, id);
-        for (_, delivery, outcome) in settlements {
+        let is_in_two_steps = self.courier.abroad.is_some() && !publishes.is_empty();
+        let now = if is_in_two_steps { vec![] } else { mem::take(&mut settlements) };
+        for (_, delivery, outcome) in now {
             let journal = &mut self.courier.journal;
             self.settlements.add(&mut self.subscriptions, journal, delivery, outcome);
         }
@@ -57,12 +60,20 @@ impl State {
                 consignment.route_again(&topology);
             }
         }
-        self.courier.post_group(&topology, &mut publishes, Admission::Promised);
+        self.courier.post_group(&topology, &mut publishes, Admission::Whole);
         drop(topology);
         self.flush_settlements();
-        let returned = (publishes.into_iter().zip(mandatory))
+        let unrouted = (publishes.into_iter().zip(mandatory))
             .filter(|(consignment, mandatory)| *mandatory && consignment.posted == Posted::Nowhere);
-        Ok(Answer::Committed { returned: returned.map(|(it, _)| it.message).collect() })
+        returned.extend(unrouted.map(|(it, _)| it.message));
+        if settlements.is_empty() {
+            return Ok(Step::Answered(Answer::Committed { returned }));
+        }
+        let rest = Transaction { settlements, returned, ..Transaction::default() };
+        self.lane(lane).transactions.insert(id, rest);
+        let posts = self.courier.take_errand().unwrap_or_default();
+        self.suspend(posts, vec![]);
+        Ok(Step::Again(Command::Commit(id)))
     }
 
     /// The deliveries that the transaction settled are unsettled again; they are not requeued.
@@ -87,24 +98,4 @@ impl State {
         self.end_transaction(&transaction);
         transaction
     }
-}
-
-/// Refuses a group of which a full queue or shelf would refuse a part.
-pub(super) fn check_room(group: &[Consignment], topology: &Topology) -> Result<(), Error> {
-    let growth = group.iter().filter_map(|it| Some(it.shelf.as_ref()?.growth(&it.message)));
-    if !topology.pressure().has_room_to_retain(growth.sum()) {
-        return Err(Error::NoRoomForTransaction(Resource::retained()));
-    }
-    let mut loads = BTreeMap::new();
-    for Consignment { message, targets, .. } in group {
-        for (queue, _) in targets {
-            let (_, count, body_bytes) = loads.entry(queue.spec.id).or_insert((queue, 0, 0));
-            *count += 1;
-            *body_bytes += message.body.len() as u64;
-        }
-    }
-    let full = loads.into_values().find(|&(queue, count, bytes)| queue.would_refuse(count, bytes));
-    full.map_or(Ok(()), |(queue, ..)| {
-        Err(Error::NoRoomForTransaction(Resource::queue(&queue.spec.name, queue.vhost())))
-    })
 }

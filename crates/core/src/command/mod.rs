@@ -5,6 +5,8 @@ mod session;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::session::{Filter, Handshake, OpenSession, Subscribe, Will};
 use crate::{
     Binding, BindingOptions, ExchangeSpec, GeneratedName, Introduction, Message, Name, ReplyTo,
@@ -13,11 +15,13 @@ use crate::{
 
 /// A part of a client that has its own consumers, delivery tags and transactions, and that can
 /// fail or close alone. The adapter numbers its lanes; a lane exists from its first use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LaneId(pub u16);
 
 /// Names a transaction within its lane. A transaction exists from its first use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TransactionId(pub u64);
 
 /// A client's commands run in order and are answered in order.
@@ -32,14 +36,18 @@ pub struct Request<Token> {
 }
 
 /// Each command is answered with [`Answer::Done`](crate::Answer) unless it names another answer.
-#[derive(Debug)]
+/// Those that no agent in a cluster runs are not serialised.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Answered with `User`. Failures make later answers wait.
+    #[serde(skip)]
     LogIn(Box<Credentials>),
     /// Replaces the token that the client has logged in with by another for the same user. For a
     /// client that has used a password it does nothing.
+    #[serde(skip)]
     Renew(Box<Credentials>),
     /// Comes before `Enter`.
+    #[serde(skip)]
     Introduce(Box<Introduction>),
     /// Chooses the vhost in which all later commands run. With `or_default`, a name that is no
     /// vhost's means the default one.
@@ -55,7 +63,8 @@ pub enum Command {
         expiry_ms: Option<u64>,
         keeps_will: bool,
     },
-    /// Adds to the session's subscriptions, or replaces some. Answered with `Each`.
+    /// Adds to the session's subscriptions, or replaces some. Answered with `Each`, which is false
+    /// for one that is assured only at least once, although it asked for more.
     Subscribe(Vec<Subscribe>),
     /// Answered with `Each`, which says whether there was such a subscription.
     Unsubscribe(Vec<Filter>),
@@ -67,6 +76,7 @@ pub enum Command {
         number: Option<u16>,
     },
 
+    #[serde(skip)]
     DeclareExchange(Box<ExchangeSpec>),
     InspectExchange(Name),
     DeleteExchange {
@@ -74,6 +84,7 @@ pub enum Command {
         if_unused: bool,
     },
     /// Answered with `Queue`.
+    #[serde(skip)]
     DeclareQueue(Box<DeclareQueue>),
     /// Answered with `Queue`.
     InspectQueue(Name),
@@ -90,6 +101,7 @@ pub enum Command {
     /// Asks whether the binding's source exists, and the client may declare, bind and consume its
     /// queue. So a subscription that is refused leaves no queue behind.
     InspectSubscription(Box<Binding>),
+    #[serde(skip)]
     Bind(Box<Bind>),
     /// Answered with `Removed`, the number of bindings.
     Unbind(Box<Binding>),
@@ -112,6 +124,7 @@ pub enum Command {
     Commit(TransactionId),
     Rollback(TransactionId),
     /// Makes the lane one that operators see, or tells them its new mode.
+    #[serde(skip)]
     OpenLane(LaneMode),
     /// Cancels the lane's consumers, rolls back its transactions and requeues what is unsettled.
     CloseLane,
@@ -130,6 +143,7 @@ pub struct LaneMode {
     pub prefetch: u16,
 }
 
+#[derive(Clone)]
 pub enum Credentials {
     /// The user whom the client's certificate names, if it has one, and otherwise the guest.
     Anonymous,
@@ -183,7 +197,7 @@ impl DeclareQueue {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bind {
     pub binding: Binding,
     pub options: BindingOptions,
@@ -201,7 +215,7 @@ impl Bind {
 }
 
 /// When a binding's queue gets the retained messages that the binding matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Replay {
     /// Unless it has the [`RETAINED_ARGUMENT`](crate::RETAINED_ARGUMENT), which means `IfNew`.
     Never,
@@ -209,7 +223,7 @@ pub enum Replay {
     Always,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Publish {
     pub message: Arc<Message>,
     /// Asks for the message back if it reaches no queue.
@@ -239,7 +253,7 @@ impl Publish {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Consume {
     pub queue: Name,
     /// Names the consumer within its lane.
@@ -262,7 +276,7 @@ impl Consume {
 }
 
 /// Which of a consumer's deliveries it must settle. The others are gone once they are sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AckMode {
     Never,
     Always,
@@ -270,7 +284,7 @@ pub enum AckMode {
     WhereAssured,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settle {
     pub deliveries: Selection,
     pub outcome: Outcome,
@@ -284,7 +298,7 @@ impl Settle {
 }
 
 /// Some of a lane's unsettled deliveries, by tag.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selection {
     One(u64),
     /// This one and all before it.
@@ -294,7 +308,7 @@ pub enum Selection {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Accept,
     /// Back to its old place in the queue, as a failure.

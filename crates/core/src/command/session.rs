@@ -1,8 +1,10 @@
 //! The commands of a session: a client's queue, subscriptions and will, kept under a name.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{BindingOptions, Name, Pattern, Publish, Replay};
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenSession {
     /// That of its queue. Only one client in the vhost can have it.
     pub name: Name,
@@ -19,21 +21,21 @@ pub struct OpenSession {
 }
 
 /// What is published when the session has been without a client for `delay_ms`, or ends.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Will {
     pub publish: Publish,
     pub delay_ms: u64,
 }
 
 /// Which of the topic exchange's messages a subscription is for.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Filter {
     pub pattern: Pattern,
     /// The queue through which they come, if each is for one of the sessions that name it.
     pub shared_queue: Option<Name>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subscribe {
     pub filter: Filter,
     pub options: BindingOptions,
@@ -42,7 +44,7 @@ pub struct Subscribe {
 }
 
 /// A client's step with a number. For all but the last, that is the tag of a delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Handshake {
     /// Ends an at-least-once delivery.
     Accepted(u16),

@@ -88,6 +88,7 @@ impl Courier {
         };
         if routing.targets.iter().any(|target| is_full(target.queue))
             || (!routing.targets.is_empty() && !self.journal.has_room_for(message.footprint()))
+            || self.is_crowded_abroad()
         {
             return false;
         }

@@ -1,25 +1,33 @@
 //! Posting messages that the log must get together, or in the order in which their queues do.
 
+use std::collections::BTreeMap;
 use std::slice;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Courier, Placements, Posted, place};
+use crate::error::Resource;
 use crate::queue::{Admission, Queue};
 use crate::retained::Shelf;
 use crate::storage::Record;
 use crate::tap::{Passing, Tap};
 use crate::topology::{Origin, Routing, Topology};
-use crate::{Marks, Message, Mishap, status};
+use crate::{Error, Marks, Message, Mishap, status};
 
 /// A message that has been routed, and can outlive the lock on its topology.
 pub(crate) struct Consignment {
     pub(crate) message: Arc<Message>,
     pub(super) origin: Origin,
     pub(crate) targets: SmallVec<[(Arc<Queue>, Marks); 1]>,
+    /// The targets that have another home, once it is being posted.
+    pub(crate) abroad: Vec<(Arc<Queue>, Marks)>,
     pub(super) gates: Vec<Arc<Queue>>,
+    /// Whether it goes to the home of its gates, to be routed there.
+    pub(super) is_relayed: bool,
+    /// By the cluster, rather than on its `shelf`.
+    pub(super) is_retained: bool,
     taps: Vec<Arc<Tap>>,
     /// Where it is to be retained.
     pub(crate) shelf: Option<Arc<Shelf>>,
@@ -33,7 +41,15 @@ impl Consignment {
         let gates = routing.gates.iter().copied().cloned().collect();
         let posted = if routing.is_repeat { Posted::Taken } else { Posted::Nowhere };
         let (taps, shelf) = (routing.taps.clone(), routing.shelf.cloned());
-        Self { message, origin, targets: targets.collect(), gates, taps, shelf, posted }
+        Self {
+            origin,
+            targets: targets.collect(),
+            gates,
+            taps,
+            shelf,
+            posted,
+            ..Self::to(&[], message)
+        }
     }
 
     pub(crate) fn route_again(&mut self, topology: &Topology) {
@@ -44,12 +60,18 @@ impl Consignment {
     }
 
     pub(super) fn straight_to(queue: &Arc<Queue>, message: Arc<Message>, marks: Marks) -> Self {
-        let (origin, targets) = (Origin::Client(None), smallvec![(Arc::clone(queue), marks)]);
+        Self::to(&[(Arc::clone(queue), marks)], message)
+    }
+
+    pub(crate) fn to(targets: &[(Arc<Queue>, Marks)], message: Arc<Message>) -> Self {
         Self {
             message,
-            origin,
-            targets,
+            origin: Origin::Client(None),
+            targets: targets.iter().cloned().collect(),
+            abroad: vec![],
             gates: vec![],
+            is_relayed: false,
+            is_retained: false,
             taps: vec![],
             shelf: None,
             posted: Posted::Nowhere,
@@ -74,9 +96,14 @@ impl Consignment {
         self.shelf.is_some() || self.targets().any(|(queue, _)| self.needs_log_for(queue))
     }
 
-    fn placements(&self, is_all_logged: bool) -> Placements {
+    fn placements(&self, is_all_logged: bool, courier: &Courier) -> Placements {
         let logged = self.targets().filter(|(queue, _)| is_all_logged || self.needs_log_for(queue));
         let mut placements = place(&self.message, logged);
+        for (queue, marks) in self.abroad.iter().filter(|it| courier.logs_for(&it.0, &self.message))
+        {
+            let place = placements.partition_point(|it| it.queue < queue.spec.id);
+            placements.insert(place, queue.placement(&self.message, marks));
+        }
         placements.extend(self.shelf.as_ref().and_then(|shelf| shelf.placement(&self.message)));
         placements
     }
@@ -126,14 +153,20 @@ impl Courier {
     ) {
         if order.is_some() {
             for consignment in group.iter_mut() {
+                self.pass_gates_abroad(consignment);
                 self.screen(consignment, topology);
                 self.make_room_on_shelf(consignment, topology);
             }
         }
+        let base = self.base().cloned();
+        let _in_sequence = base.as_ref().map(|base| base.office.order.lock());
+        if self.abroad.is_some() {
+            group.iter_mut().for_each(|consignment| self.set_apart(consignment));
+        }
         // If one message is logged then all are, or a queue's tail would have them out of order.
         let is_all_logged = group.len() > 1 && group.iter().any(Consignment::needs_log);
         let placements: SmallVec<[_; 1]> =
-            group.iter().map(|consignment| consignment.placements(is_all_logged)).collect();
+            group.iter().map(|consignment| consignment.placements(is_all_logged, self)).collect();
         let added = (group.iter().zip(&placements))
             .filter(|(_, placements)| !placements.is_empty())
             .map(|(consignment, placements)| Record::Added(&consignment.message, placements));
@@ -142,8 +175,13 @@ impl Courier {
         self.journal.heed_congestion(receipt);
 
         let mut sequences = receipt.first..;
-        for (consignment, placements) in group.iter_mut().zip(placements) {
-            let stored = if placements.is_empty() { None } else { sequences.next() };
+        let stored =
+            placements.iter().map(|it| if it.is_empty() { None } else { sequences.next() });
+        let stored: SmallVec<[_; 1]> = stored.collect();
+        if self.abroad.is_some() {
+            self.send_group(topology.vhost(), group, &stored, admission);
+        }
+        for ((consignment, placements), stored) in group.iter_mut().zip(placements).zip(stored) {
             let (message, queues) = (&consignment.message, consignment.targets().map(|it| it.0));
             for (queue, (_, memory)) in queues.filter_map(|it| Some((it, it.deduplication()?))) {
                 let placement = placements.iter().find(|it| it.queue == queue.spec.id);
@@ -165,8 +203,8 @@ impl Courier {
             }
             let Consignment { origin, shelf, taps, .. } = &*consignment;
             let is_published = matches!(origin, Origin::Client(_)) && !status::is_report(message);
-            let (queues, is_retained) =
-                (consignment.targets.iter().map(|it| &it.0), shelf.is_some());
+            let queues = consignment.targets.iter().chain(&consignment.abroad).map(|it| &it.0);
+            let is_retained = shelf.is_some() || consignment.is_retained;
             let passing = Passing { messages, posted: &posted, queues, is_retained };
             self.witness((topology, taps), passing, is_published);
         }
@@ -180,11 +218,39 @@ impl Courier {
     /// without room refuses a message that others may take.
     fn make_room_on_shelf(&mut self, consignment: &mut Consignment, topology: &Topology) {
         let Some(shelf) = &consignment.shelf else { return };
-        if topology.pressure().has_room_to_retain(shelf.growth(&consignment.message)) {
-            shelf.clear(&consignment.message, self);
-        } else {
+        if !topology.pressure().has_room_to_retain(shelf.growth(&consignment.message)) {
             (consignment.shelf, consignment.posted) = (None, Posted::Refused);
             topology.casebook().note(self.case(Mishap::ShelfFull, &consignment.message));
+        } else if self.abroad.is_some() && !status::is_report(&consignment.message) {
+            (consignment.shelf, consignment.is_retained) = (None, true);
+            self.retain_everywhere(topology.vhost(), &consignment.message);
+        } else {
+            shelf.clear(&consignment.message, self);
         }
     }
+}
+
+/// Refuses a group of which a full queue or shelf would refuse a part. Only the queues that `counts`
+/// picks are asked.
+pub(crate) fn check_room(
+    group: &[Consignment],
+    topology: &Topology,
+    counts: impl Fn(&Queue) -> bool,
+) -> Result<(), Error> {
+    let growth = group.iter().filter_map(|it| Some(it.shelf.as_ref()?.growth(&it.message)));
+    if !topology.pressure().has_room_to_retain(growth.sum()) {
+        return Err(Error::NoRoomForTransaction(Resource::retained()));
+    }
+    let mut loads = BTreeMap::new();
+    for Consignment { message, targets, .. } in group {
+        for (queue, _) in targets.iter().filter(|(queue, _)| counts(queue)) {
+            let (_, count, body_bytes) = loads.entry(queue.spec.id).or_insert((queue, 0, 0));
+            *count += 1;
+            *body_bytes += message.body.len() as u64;
+        }
+    }
+    let full = loads.into_values().find(|&(queue, count, bytes)| queue.would_refuse(count, bytes));
+    full.map_or(Ok(()), |(queue, ..)| {
+        Err(Error::NoRoomForTransaction(Resource::queue(&queue.spec.name, queue.vhost())))
+    })
 }

@@ -80,6 +80,10 @@ impl Journal {
         Self { store, jottings: ThinVec::new(), latest, promised, congested, known_safe }
     }
 
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
     pub(crate) fn latest(&self) -> Ticket {
         self.latest
     }

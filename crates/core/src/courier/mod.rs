@@ -1,5 +1,6 @@
 //! Puts messages into the log and into queues, for a client or for the timekeeper.
 
+mod abroad;
 mod forward;
 mod group;
 mod journal;
@@ -13,11 +14,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use self::abroad::Abroad;
 pub(crate) use self::forward::release;
-pub(crate) use self::group::Consignment;
+pub(crate) use self::group::{Consignment, check_room};
 pub(crate) use self::journal::{Journal, Reading};
 pub(crate) use self::replay::{DISK_PAUSE_MS, Progress, Replaying};
 pub(crate) use self::screen::has_seen;
+use crate::cluster::{Home, Matter};
 use crate::mailbox::Mailbox;
 use crate::queue::{Admission, Arrival, Fallout, Place, Queue};
 use crate::storage::{Placement, Record, Sequence, Store};
@@ -40,6 +43,10 @@ pub(crate) struct Courier {
     pub(crate) work: usize,
     /// The one that it works for, if any.
     client: Option<Arc<Mailbox>>,
+    /// Its journal is for the queues of this home only.
+    pub(crate) home: Home,
+    /// `None` for a single broker.
+    pub(crate) abroad: Option<Box<Abroad>>,
 }
 
 /// What became of a message. Of several queues' answers, the greatest counts.
@@ -52,7 +59,8 @@ pub(crate) enum Posted {
 
 impl Courier {
     pub(crate) fn new(store: Arc<dyn Store>, client: Option<Arc<Mailbox>>) -> Self {
-        Self { journal: Journal::new(store), fallout: Fallout::default(), work: 0, client }
+        let (fallout, work, home, abroad) = Default::default();
+        Self { journal: Journal::new(store), fallout, work, client, home, abroad }
     }
 
     pub(crate) fn start_turn(&mut self) {
@@ -74,11 +82,15 @@ impl Courier {
         self.journal.flush();
         drop(mem::take(&mut self.fallout));
         let latest = self.journal.latest();
-        Ok(poll_fn(|cx| self.journal.poll_safe(latest, cx.waker())).await?)
+        poll_fn(|cx| self.journal.poll_safe(latest, cx.waker())).await?;
+        match self.take_errand() {
+            Some(errand) => errand.decisions().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     /// Makes a change, and holds back acknowledgements until it is safe. `follow` sees the changed
-    /// topology before anybody else does.
+    /// topology before anybody else does. In a cluster the change is only proposed.
     pub(crate) fn change(
         &mut self,
         broker: &Broker,
@@ -88,6 +100,10 @@ impl Courier {
     ) -> Result<Effect, Error> {
         let effect = vhost.topology.read().admit(&change)?;
         let change = Change::Topology { vhost: vhost.name.clone(), change };
+        if self.abroad.is_some() {
+            self.propose(Some(Matter::Change(change)));
+            return Ok(effect);
+        }
         let is_saved = effect != Effect::None && broker.apply_and(change, |it| follow(it, self))?;
         // A change that has no effect may repeat one that is not stored yet.
         if is_saved || effect != Effect::Transient {
@@ -108,14 +124,18 @@ impl Courier {
         (targets, taps): (&[Target<'_>], &[Arc<Tap>]),
         posted: &mut [Posted],
     ) {
-        let targets = targets.iter().map(|target| (target.queue, &target.marks));
+        let queues = targets.iter().map(|target| target.queue);
+        let here = self
+            .abroad
+            .is_some()
+            .then(|| self.send_convoy(topology.vhost(), messages, targets, posted));
+        let targets = here.as_deref().unwrap_or(targets).iter().map(|it| (it.queue, &it.marks));
         let keeps = |queue: &Queue| queue.keeps(&messages[0]);
         let keepers = targets.clone().filter(|(queue, _)| keeps(queue));
         let has_keepers = keepers.clone().next().is_some();
         let first = has_keepers.then(|| self.log(messages, |_| keepers.clone()));
         let first_for = |queue: &Queue| first.filter(|_| keeps(queue));
         self.enqueue(messages, targets.clone(), first_for, Admission::Asked, posted);
-        let queues = targets.map(|(queue, _)| queue);
         self.witness(
             (topology, taps),
             Passing { messages, posted, queues, is_retained: false },

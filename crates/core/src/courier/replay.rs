@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::{Consignment, Courier};
-use crate::clock::{Alarm, Clock, Sleeper};
+use crate::clock::{Alarm, Sleeper};
 use crate::queue::{Admission, Queue};
 use crate::retained::{Cursor, Shelf};
 use crate::routing::{Index, Route};
 use crate::subject::Step;
 use crate::topology::Topology;
-use crate::{Binding, BindingOptions, Destination, ExchangeKind, Message, Name, UnixMillis};
+use crate::{
+    Binding, BindingOptions, Broker, Destination, ExchangeKind, Message, Name, UnixMillis,
+};
 
 /// A round ends after this many steps, or with the message that takes it past this many bytes.
 const REPLAY_STEPS_MAX: usize = 1024;
@@ -58,9 +60,10 @@ impl Replaying {
     }
 
     /// Leaves the rest to the timekeeper, which starts on it after `delay_ms`.
-    pub(crate) fn hand_over(self, delay_ms: u64, clock: &Clock, courier: &mut Courier) {
+    pub(crate) fn hand_over(self, delay_ms: u64, broker: &Broker, courier: &mut Courier) {
+        let clock = courier.clock(broker);
         let (time, sleeper) =
-            (UnixMillis(clock.now().0 + delay_ms), Sleeper::Replay(Box::new(self)));
+            (UnixMillis(broker.clock().now().0 + delay_ms), Sleeper::Replay(Box::new(self)));
         clock.set_alarm(Alarm::OFF, time, sleeper, &mut courier.fallout.wakeups);
     }
 

@@ -13,7 +13,7 @@ impl Courier {
     /// Takes out the targets that have seen the message, and has the others remember it.
     pub(super) fn screen(&mut self, consignment: &mut Consignment, topology: &Topology) {
         let (message, origin) = (Arc::clone(&consignment.message), consignment.origin.clone());
-        if has_died(&message) {
+        if has_died(&message) || consignment.is_relayed {
             // It is the first copy still, and may well be on its way back for a retry.
             return consignment.gates.clear();
         }
@@ -26,7 +26,7 @@ impl Courier {
         }
         let count = consignment.targets.len();
         consignment.targets.retain(|(queue, _)| {
-            let is_repeat = !queue.is_annex() && has_seen(queue, &message);
+            let is_repeat = !queue.is_annex() && self.is_here(queue) && has_seen(queue, &message);
             if is_repeat {
                 queue.note_mishaps([self.case(Mishap::Duplicate, &message)]);
             }
@@ -45,7 +45,9 @@ impl Courier {
     }
 
     fn remember_key(&mut self, queue: &Queue, message: &Message) {
-        let Some((rules, memory)) = queue.deduplication() else { return };
+        let Some((rules, memory)) = queue.deduplication().filter(|_| self.is_here(queue)) else {
+            return;
+        };
         let (Some(key), now) = (rules.key_of(message), queue.now()) else { return };
         let note = &mut |note| self.journal.note(queue, note);
         match rules.cache_size {

@@ -109,7 +109,7 @@ impl Queue {
     }
 
     pub(crate) fn delayed_count(&self) -> u64 {
-        self.page(0..0).total
+        self.figures().resting
     }
 
     pub(crate) fn find_delayed(&self, due: UnixMillis, sequence: Sequence) -> Option<Lent> {

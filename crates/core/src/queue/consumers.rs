@@ -10,6 +10,7 @@ use slab::Slab;
 use super::{Context, Entry};
 use crate::compact::{Blank, Seldom};
 use crate::mailbox::{ConsumerKey, Letter, Mailbox, Wakeups};
+use crate::profile::Profile;
 use crate::{AckMode, Assurance, Consume, ConsumerView, LaneId, Name, Table};
 
 /// Names a consumer within its queue.
@@ -30,6 +31,9 @@ pub(crate) struct SharedPrefetch {
 }
 
 impl SharedPrefetch {
+    /// The limit that allows nothing.
+    pub(crate) const SHUT: u32 = u32::MAX;
+
     pub(crate) fn limit(&self) -> u32 {
         self.limit.load(Relaxed)
     }
@@ -52,13 +56,13 @@ impl SharedPrefetch {
     }
 
     #[inline]
-    fn acquire(&self) -> bool {
+    pub(crate) fn acquire(&self) -> bool {
         self.used.fetch_update(Relaxed, Relaxed, |used| self.allows(used).then(|| used + 1)).is_ok()
     }
 
     fn allows(&self, used: u32) -> bool {
         let limit = self.limit.load(Relaxed);
-        limit == 0 || used < limit
+        limit == 0 || (used < limit && limit != Self::SHUT)
     }
 }
 
@@ -123,10 +127,13 @@ impl Consumer {
     }
 
     pub(super) fn view(&self, vhost: &Name, queue: &Name) -> ConsumerView {
+        let Profile { id, arrival, card, .. } = &self.mailbox.profile;
         ConsumerView {
             vhost: vhost.clone(),
             queue: queue.clone(),
-            connection: self.mailbox.profile.id,
+            connection: *id,
+            arrival: arrival.clone(),
+            user: card.lock().user.clone(),
             lane: self.lane,
             label: self.label.clone(),
             needs_acks: self.acks != AckMode::Never,

@@ -6,12 +6,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Consumer, Kind, Locked, Queue};
 use crate::compact::Blank;
 use crate::{ConsumerView, Name, QueueId, QueueKind};
 
 /// All but `unsettled` count from the queue's declaration, or from the broker's start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueCounts {
     pub published: u64,
     pub delivered: u64,
@@ -25,7 +27,7 @@ pub struct QueueCounts {
     pub unsettled: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueFigures {
     /// In a stream, all that it has.
     pub ready: u64,
@@ -94,12 +96,17 @@ pub(crate) struct Stirred {
 impl Stirred {
     #[inline]
     pub(super) fn add(&self, queue: &Arc<Queue>) -> bool {
-        let is_wanted = self.is_wanted.load(Relaxed);
-        if is_wanted {
-            let entry = (queue.vhost().clone(), queue.spec.id, Arc::downgrade(queue));
-            self.queues.lock().push(entry);
-        }
-        is_wanted
+        self.is_wanted.load(Relaxed).then(|| self.push(queue)).is_some()
+    }
+
+    fn push(&self, queue: &Arc<Queue>) {
+        self.queues.lock().push((queue.vhost().clone(), queue.spec.id, Arc::downgrade(queue)));
+    }
+
+    pub(crate) fn take_for_peers(&self) -> Vec<QueueId> {
+        let queues = mem::take(&mut *self.queues.lock());
+        let queues = queues.into_iter().filter_map(|(.., queue)| queue.upgrade());
+        queues.inspect(|it| it.locked.lock().is_stirred[1] = false).map(|it| it.spec.id).collect()
     }
 
     /// The figures of one that is gone are all zero.
@@ -109,7 +116,7 @@ impl Stirred {
         let figures = |queue: Weak<Queue>| {
             let queue = queue.upgrade()?;
             let mut locked = queue.locked.lock();
-            locked.is_stirred = false;
+            locked.is_stirred[0] = false;
             let is_listed = !locked.state.is_closed && locked.rules.kind != QueueKind::Annex;
             drop(locked);
             is_listed.then(|| queue.figures())
@@ -120,9 +127,34 @@ impl Stirred {
 }
 
 impl Queue {
+    #[inline]
+    pub(super) fn note_stirred(self: &Arc<Self>, [here, for_peers]: &mut [bool; 2]) {
+        *here = *here || self.resources.stirred.add(self);
+        if !mem::replace(for_peers, true) {
+            self.resources.node.iter().for_each(|node| node.board.stirred.push(self));
+        }
+    }
+
+    /// For one whose figures have changed on another node.
+    pub(crate) fn stir(self: &Arc<Self>) {
+        self.note_stirred(&mut self.locked.lock().is_stirred);
+    }
+
+    /// The last that were heard of, unless it works here.
+    pub(super) fn figures_elsewhere(&self) -> Option<QueueFigures> {
+        let node = self.resources.node.as_ref().filter(|_| !self.works_here())?;
+        Some(node.board.seen(self.spec.id))
+    }
+
     pub(crate) fn figures(&self) -> QueueFigures {
+        if let Some(figures) = self.figures_elsewhere() {
+            return figures;
+        }
         let Locked { rules, counts, state, .. } = &*self.locked.lock();
         let (ready, ready_body_bytes, resting, memory_bytes, consumers) = match &state.kind {
+            Kind::Work(work) if self.is_annex() => {
+                (0, 0, work.departures.as_ref().map_or(0, |it| it.len() as u64), 0, 0)
+            }
             Kind::Work(work) => {
                 let ready = work.backlog.ready();
                 let resting = work.backlog.len() as u64 - ready.count;

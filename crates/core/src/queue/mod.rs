@@ -6,6 +6,7 @@ mod consumers;
 mod departures;
 mod entry;
 mod figures;
+mod home;
 mod line;
 mod memory;
 mod operations;
@@ -30,6 +31,7 @@ pub(crate) use self::operations::{Admission, Arrival, Fetch};
 use self::stream::Stream;
 use self::work::Work;
 use crate::clock::{Alarm, Clock, Sleeper};
+use crate::cluster::Node;
 use crate::compact::Seldom;
 use crate::mailbox::Wakeups;
 use crate::pressure::{Meter, Pressure};
@@ -47,6 +49,7 @@ pub(crate) struct Resources {
     pub(crate) clock: Arc<Clock>,
     pub(crate) stirred: Arc<Stirred>,
     pub(crate) casebook: Arc<Casebook>,
+    pub(crate) node: Option<Arc<Node>>,
 }
 
 impl Resources {
@@ -72,8 +75,8 @@ struct Locked {
     /// With its policies.
     rules: Arc<QueueRules>,
     counts: Seldom<QueueCounts>,
-    /// Whether it has changed since it was last sampled.
-    is_stirred: bool,
+    /// Whether it has changed since it was last sampled, here and for the other nodes.
+    is_stirred: [bool; 2],
     state: State,
 }
 
@@ -128,7 +131,7 @@ impl Drop for Fallout {
     fn drop(&mut self) {
         for queue in self.departures.take().into_iter().flat_map(|it| *it) {
             let sleeper = Sleeper::Departures(Arc::downgrade(&queue));
-            queue.resources.clock.set_alarm(Alarm::OFF, UnixMillis(0), sleeper, &mut self.wakeups);
+            queue.clock().set_alarm(Alarm::OFF, UnixMillis(0), sleeper, &mut self.wakeups);
         }
     }
 }
@@ -151,7 +154,17 @@ impl<'a> Context<'a> {
 
     /// Under the queue's lock, so that notes reach the log in order.
     fn note(&self, note: Note) {
-        self.queue.resources.store.append(&[Record::Noted(self.queue.spec.id, note)]);
+        self.queue.store().inspect(|it| _ = it.append(&[Record::Noted(self.queue.spec.id, note)]));
+    }
+}
+
+impl State {
+    fn new(rules: &QueueRules) -> Self {
+        let kind = match rules.kind {
+            QueueKind::Stream => Kind::Stream(Box::default()),
+            _ => Kind::Work(Work::default()),
+        };
+        Self { kind, meter: Meter::default(), alarm: Alarm::OFF, is_closed: false }
     }
 }
 
@@ -161,24 +174,21 @@ impl Queue {
         [declared, rules]: [Arc<QueueRules>; 2],
         resources: Arc<Resources>,
     ) -> Arc<Self> {
-        let kind = match rules.kind {
-            QueueKind::Stream => Kind::Stream(Box::default()),
-            _ => Kind::Work(Work::default()),
-        };
-        let state = State { kind, meter: Meter::default(), alarm: Alarm::OFF, is_closed: false };
+        let state = State::new(&rules);
         let queue = Arc::new(Self {
             memory: rules.deduplication.is_some().then(Box::default),
             is_in_log: spec.outlives_restart().into(),
             locked: Mutex::new(Locked {
                 rules,
                 counts: Seldom::default(),
-                is_stirred: false,
+                is_stirred: [false, resources.node.is_none()],
                 state,
             }),
             spec,
             declared,
             resources,
         });
+        queue.resources.node.as_ref().inspect(|node| node.enrol(&queue));
         queue.note_use(&mut Fallout::default());
         queue
     }
@@ -282,8 +292,8 @@ impl Queue {
             Kind::Stream(stream) => (stream.head_bytes(), true),
         };
         let growth = state.meter.update(head_bytes);
-        if !*is_stirred {
-            *is_stirred = self.resources.stirred.add(self);
+        if *is_stirred != [true; 2] {
+            self.note_stirred(is_stirred);
         }
         if needs_care && !state.is_closed {
             self.follow_up(locked, fallout);
@@ -334,14 +344,16 @@ impl Queue {
             Kind::Stream(stream) => (stream.start_loads(&cx), stream.next_alarm(rules)),
         };
         if state.alarm.is_later_than(next_alarm) {
-            let (clock, sleeper) = (&self.resources.clock, Sleeper::Queue(Arc::downgrade(self)));
+            let (clock, sleeper) = (self.clock(), Sleeper::Queue(Arc::downgrade(self)));
             state.alarm = clock.set_alarm(state.alarm, next_alarm, sleeper, cx.wakeups);
         }
         drop(locked);
         for Wanted { sequences, bytes_max, purpose } in loads {
             let queue = Arc::clone(self);
             let loaded = Box::new(move |loaded| queue.finish_load(purpose, loaded));
-            self.resources.store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
+            if let Some(store) = self.store() {
+                store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
+            }
         }
     }
 

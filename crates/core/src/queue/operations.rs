@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::backlog::Backlog;
 use super::{
     Consumer, Context, Credit, Entry, Fallout, Fate, Kind, Lent, Locked, Place, Queue, Slot, State,
@@ -36,12 +38,14 @@ impl Refusal {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Admission {
     /// A full queue may refuse the message.
     Asked,
     /// There was room when the sender looked, and it can no longer take the message back.
     Promised,
+    /// The same, but a home that has not looked yet may refuse all that come together.
+    Whole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,15 +132,24 @@ impl Queue {
 
     /// Whether it would refuse this many more messages, for lack of room.
     pub(crate) fn would_refuse(&self, count: u64, body_bytes: u64) -> bool {
-        let Locked { rules, state, .. } = &*self.locked.lock();
-        rules.overflow != Overflow::DropHead
-            && matches!(&state.kind, Kind::Work(work) if !work.has_room_for(count, body_bytes, rules))
+        self.rules().overflow != Overflow::DropHead && !self.has_room(count, body_bytes)
     }
 
     /// Whether it could take one more message without giving up another.
     pub(crate) fn has_room_for(&self, body_bytes: u64) -> bool {
+        self.has_room(1, body_bytes)
+    }
+
+    fn has_room(&self, count: u64, body_bytes: u64) -> bool {
+        let seen = self.figures_elsewhere();
         let Locked { rules, state, .. } = &*self.locked.lock();
-        !matches!(&state.kind, Kind::Work(work) if !work.has_room_for(1, body_bytes, rules))
+        match (&state.kind, seen) {
+            (Kind::Stream(_), _) => true,
+            (_, Some(it)) => {
+                !rules.is_exceeded_by(it.ready + count, it.ready_body_bytes + body_bytes)
+            }
+            (Kind::Work(work), None) => work.has_room_for(count, body_bytes, rules),
+        }
     }
 
     /// Has it follow a change of policies at once.
@@ -303,7 +316,7 @@ impl Queue {
     /// Answers its alarm. Returns true if it has closed, for having gone unused for too long.
     pub(crate) fn ring(self: &Arc<Self>, fallout: &mut Fallout) -> bool {
         let closed = self.change(fallout, |state, cx| {
-            self.resources.clock.cancel(&mut state.alarm);
+            self.clock().cancel(&mut state.alarm);
             match &mut state.kind {
                 _ if state.is_closed => {}
                 Kind::Work(work) => {
@@ -345,7 +358,7 @@ impl State {
     /// Returns the backlog, which takes long to drop, and how many messages are lost in all.
     fn close(&mut self, cx: &mut Context<'_>) -> (Backlog, usize) {
         self.is_closed = true;
-        cx.queue.resources.clock.cancel(&mut self.alarm);
+        cx.queue.clock().cancel(&mut self.alarm);
         match &mut self.kind {
             Kind::Work(work) => work.close(cx),
             Kind::Stream(stream) => {

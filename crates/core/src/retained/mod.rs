@@ -82,6 +82,10 @@ impl Shelf {
         self.state.lock().by_slashes.len()
     }
 
+    pub(crate) fn messages(&self) -> Vec<Arc<Message>> {
+        self.state.lock().by_slashes.values().map(|item| Arc::clone(&item.message)).collect()
+    }
+
     /// How much more memory the message would take than the one that it replaces.
     pub(crate) fn growth(&self, message: &Message) -> usize {
         let state = self.state.lock();

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use thin_vec::ThinVec;
 
 pub(crate) use self::recovery::recover_session;
-pub(crate) use self::registry::{Registrar, Sessions};
+pub(crate) use self::registry::{Registrar, Sessions, publish_will};
 pub use self::spec::SessionSpec;
 pub(crate) use self::spec::Share;
 use self::spec::StoredWill;

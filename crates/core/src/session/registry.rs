@@ -3,22 +3,17 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::MutexGuard;
+use parking_lot::MappedMutexGuard;
 
 use super::{Session, Share};
 use crate::clock::{Alarm, Sleeper};
 use crate::compact::{ByName, Named};
 use crate::courier::Courier;
-use crate::error::Resource;
-use crate::limits::check_pattern;
 use crate::queue::Queue;
 use crate::storage::Note;
 use crate::topology::Origin;
 use crate::vhost::Vhost;
-use crate::{
-    Assurance, Binding, BindingOptions, Broker, Destination, Error, Identity, Marks, Name,
-    QueueSpec, TOPIC_EXCHANGE, TopologyChange, UnixMillis,
-};
+use crate::{Broker, Error, Identity, Message, Name, TopologyChange, UnixMillis};
 
 #[derive(Default)]
 pub(crate) struct Sessions {
@@ -34,11 +29,6 @@ impl Named for Box<(Session, Alarm)> {
 }
 
 impl Sessions {
-    /// Of one that sleeps.
-    pub(crate) fn owner_of(&self, name: &str) -> Option<Arc<Identity>> {
-        self.asleep.get(name).map(|it| Arc::clone(&it.0.owner))
-    }
-
     pub(crate) fn asleep(&self) -> impl Iterator<Item = &Session> {
         self.asleep.values().map(|it| &it.0)
     }
@@ -54,18 +44,18 @@ pub(crate) struct Registrar<'a> {
     broker: &'a Broker,
     vhost: &'a Vhost,
     courier: &'a mut Courier,
-    sessions: MutexGuard<'a, Sessions>,
+    sessions: MappedMutexGuard<'a, Sessions>,
 }
 
 impl<'a> Registrar<'a> {
     pub(crate) fn new(broker: &'a Broker, vhost: &'a Vhost, courier: &'a mut Courier) -> Self {
-        Self { broker, vhost, courier, sessions: vhost.sessions.lock() }
+        Self { broker, vhost, sessions: vhost.sessions_of(courier.home), courier }
     }
 
     /// Wakes a session, unless its time is up. With `discard` it ends in any case.
     pub(crate) fn take(&mut self, name: &str, discard: bool) -> Option<Session> {
         let (session, mut alarm) = *self.sessions.asleep.remove(name)?;
-        self.broker.clock().cancel(&mut alarm);
+        self.courier.clock(self.broker).cancel(&mut alarm);
         if discard {
             self.end(session);
             return None;
@@ -88,6 +78,19 @@ impl<'a> Registrar<'a> {
         }
     }
 
+    /// For a session whose client may still be there, and is then to have it back as it was.
+    pub(crate) fn hold(&mut self, session: Session) {
+        self.lay_down(session);
+    }
+
+    /// For a session that may be held, now that its client has left.
+    pub(crate) fn let_leave(&mut self, name: &str) {
+        let left = Some(self.broker.clock().now());
+        if self.sessions.asleep.get(name).is_some_and(|it| it.0.left.is_none()) {
+            self.take(name, false).into_iter().for_each(|it| self.put(Session { left, ..it }));
+        }
+    }
+
     /// Answers the alarm of a session that sleeps.
     pub(crate) fn review(&mut self, name: &str) {
         self.take(name, false).into_iter().for_each(|session| self.put(session));
@@ -95,7 +98,8 @@ impl<'a> Registrar<'a> {
 
     /// For a session that was found in the store.
     pub(crate) fn restore(&mut self, session: Session) {
-        for share in &session.shares {
+        // A cluster counts them in its register.
+        for share in session.shares.iter().filter(|_| self.courier.abroad.is_none()) {
             *self.sessions.members.entry(share.queue.clone()).or_default() += 1;
         }
         self.lay_down(session);
@@ -120,21 +124,8 @@ impl<'a> Registrar<'a> {
 
     /// Makes sure that a shared queue is there, since anybody may have deleted it.
     pub(crate) fn provide(&mut self, share: &Share) -> Result<(), Error> {
-        check_pattern(&share.pattern)?;
-        // Anybody could read one that was declared in the ordinary way, whatever its topics.
-        if self.vhost.topology.read().queue(&share.queue).is_ok_and(|it| !it.spec.is_shared) {
-            return Err(Error::InUse(Resource::queue(&share.queue, &self.vhost.name)));
-        }
-        let spec = QueueSpec::new(self.broker.next_queue_id(), share.queue.clone());
-        self.change(TopologyChange::AddQueue(QueueSpec { is_shared: true, ..spec }))?;
-        let queue = Destination::Queue(share.queue.clone());
-        let binding = Binding::new(TOPIC_EXCHANGE, queue, share.pattern.clone());
-        // Each session lowers this to what it has asked for.
-        let marks = Marks::new(Assurance::ExactlyOnce, None);
-        self.change(TopologyChange::Bind(
-            binding,
-            BindingOptions { marks, ..BindingOptions::default() },
-        ))
+        let changes = share.changes(&self.vhost.topology.read(), self.broker.next_queue_id())?;
+        changes.into_iter().try_for_each(|change| self.change(change))
     }
 
     pub(crate) fn join(&mut self, share: &Share) -> Result<(), Error> {
@@ -174,7 +165,7 @@ impl<'a> Registrar<'a> {
         if let Some(queue) = session.queue.as_ref().filter(|_| next != UnixMillis::NEVER) {
             let (sleeper, fallout) =
                 (Sleeper::Session(Arc::downgrade(queue)), &mut self.courier.fallout);
-            alarm = self.broker.clock().set_alarm(alarm, next, sleeper, &mut fallout.wakeups);
+            alarm = queue.clock().set_alarm(alarm, next, sleeper, &mut fallout.wakeups);
         }
         self.sessions.asleep.insert(Box::new((session, alarm)));
     }
@@ -196,16 +187,12 @@ impl<'a> Registrar<'a> {
         will.is_published = true;
         let message = will.message.reissue(self.broker.clock().now());
         let origin = Origin::Client(session.queue.as_ref().map(|queue| queue.spec.id));
-        let (topology, owner) = (self.vhost.topology.read(), &session.owner);
-        let rights =
-            topology.rulebook.grants.rights_of(owner).for_client(will.client_id.as_deref());
-        match rights.check_publish(&message, &owner.user, &topology) {
-            Ok(()) => self.courier.post_own(&topology, Arc::new(message), origin),
-            Err(error) => {
-                tracing::info!(reason = ?error.to_string(), "a will was not published");
-                self.courier.note_failed(&topology, &message, &error);
-            }
-        }
+        publish_will(
+            self.vhost,
+            message,
+            (&session.owner, will.client_id.as_deref(), origin),
+            self.courier,
+        );
     }
 
     fn remove_queue(&mut self, queue: &Arc<Queue>) {
@@ -217,5 +204,23 @@ impl<'a> Registrar<'a> {
 
     fn change(&mut self, change: TopologyChange) -> Result<(), Error> {
         self.courier.change(self.broker, self.vhost, change, |_, _| {}).map(drop)
+    }
+}
+
+/// If its owner, with this client id, still may.
+pub(crate) fn publish_will(
+    vhost: &Vhost,
+    message: Message,
+    (owner, client_id, origin): (&Identity, Option<&str>, Origin),
+    courier: &mut Courier,
+) {
+    let topology = vhost.topology.read();
+    let rights = topology.rulebook.grants.rights_of(owner).for_client(client_id);
+    match rights.check_publish(&message, &owner.user, &topology) {
+        Ok(()) => courier.post_own(&topology, Arc::new(message), origin),
+        Err(error) => {
+            tracing::info!(reason = ?error.to_string(), "a will was not published");
+            courier.note_failed(&topology, &message, &error);
+        }
     }
 }

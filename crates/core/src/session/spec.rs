@@ -7,9 +7,13 @@ use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
 use super::Testament;
+use crate::error::Resource;
+use crate::limits::check_pattern;
+use crate::topology::Topology;
 use crate::{
-    Annotations, Encoding, Marks, Message, MessageProperties, Name, Pattern, QueueId, Scope,
-    Separator, Subject, UnixMillis,
+    Annotations, Assurance, Binding, BindingOptions, Destination, Encoding, Error, Marks, Message,
+    MessageProperties, Name, Pattern, QueueId, QueueSpec, Scope, Separator, Subject,
+    TOPIC_EXCHANGE, TopologyChange, UnixMillis,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +38,28 @@ pub(crate) struct Share {
     pub(crate) pattern: Pattern,
     /// They take the place of those of the queue's binding.
     pub(crate) marks: Marks,
+}
+
+impl Share {
+    /// What makes sure that its queue is there. A new one gets this id.
+    pub(crate) fn changes(
+        &self,
+        topology: &Topology,
+        id: QueueId,
+    ) -> Result<[TopologyChange; 2], Error> {
+        check_pattern(&self.pattern)?;
+        // Anybody could read one that was declared in the ordinary way, whatever its topics.
+        if topology.queue(&self.queue).is_ok_and(|it| !it.spec.is_shared) {
+            return Err(Error::InUse(Resource::queue(&self.queue, topology.vhost())));
+        }
+        let spec = QueueSpec { is_shared: true, ..QueueSpec::new(id, self.queue.clone()) };
+        let queue = Destination::Queue(self.queue.clone());
+        let binding = Binding::new(TOPIC_EXCHANGE, queue, self.pattern.clone());
+        // Each session lowers this to what it has asked for.
+        let marks = Marks::new(Assurance::ExactlyOnce, None);
+        let options = BindingOptions { marks, ..BindingOptions::default() };
+        Ok([TopologyChange::AddQueue(spec), TopologyChange::Bind(binding, options)])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub use self::handshakes::{Flight, Handshakes};
 pub(crate) use self::kept::Particulars;
@@ -42,7 +43,7 @@ pub trait Store: Send + Sync {
     fn load(&self, load: Load);
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("storage failed: {0}")]
 pub struct StoreError(pub Box<str>);
 

@@ -1,7 +1,7 @@
 //! The one function that changes a topology, and the check that comes before it.
 
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use super::{Exchange, RESERVED_PREFIX, Topology, equivalence, exchange_rules, queue_rules};
 use crate::error::Resource;
@@ -38,11 +38,15 @@ pub(crate) struct Applied {
 pub(crate) struct Ended {
     pub(crate) queues: Vec<Arc<Queue>>,
     /// Those of them that were a session's.
-    pub(crate) sessions: Vec<Weak<Queue>>,
+    pub(crate) sessions: Vec<Arc<Queue>>,
     pub(crate) shelves: Vec<Arc<Shelf>>,
 }
 
 impl Effect {
+    pub(crate) fn lasting_or_none(is_saved: bool) -> Self {
+        if is_saved { Self::Lasting } else { Self::None }
+    }
+
     fn lasting_if(lasts: bool) -> Self {
         if lasts { Self::Lasting } else { Self::Transient }
     }
@@ -178,6 +182,28 @@ impl Topology {
         Ok(applied)
     }
 
+    /// All that it has, durable or not, each after those that it refers to.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = Definition> {
+        let vhost = || self.vhost.clone();
+        let exchanges = self.exchanges().filter(|it| !it.spec.name.starts_with(RESERVED_PREFIX));
+        let exchanges =
+            exchanges.map(move |it| Definition::Exchange { vhost: vhost(), spec: it.spec.clone() });
+        let queues = self
+            .queues()
+            .map(move |it| Definition::Queue { vhost: vhost(), spec: it.spec.clone() });
+        let routes = self.exchanges().flat_map(|exchange| exchange.index.routes());
+        let bindings = routes.map(|route| self.define(&route.binding, route.options.clone()));
+        let sessions =
+            self.sessions().map(move |it| Definition::Session { vhost: vhost(), spec: it.clone() });
+        [Definition::Vhost(vhost())]
+            .into_iter()
+            .chain(exchanges)
+            .chain(queues)
+            .chain(bindings)
+            .chain(sessions)
+            .chain(self.rulebook.definitions(&self.vhost))
+    }
+
     /// Removes all that it has, built in or not, and takes no further change.
     pub(crate) fn close(&mut self) -> Applied {
         let mut applied = Applied::default();
@@ -197,7 +223,7 @@ impl Topology {
         if let Some(spec) = self.sessions.remove(name) {
             let (vhost, spec) = (self.vhost.clone(), *spec);
             applied.edits.push(Edit::Delete(Definition::Session { vhost, spec }));
-            applied.ended.sessions.push(Arc::downgrade(&queue));
+            applied.ended.sessions.push(Arc::clone(&queue));
         }
         if queue.spec.outlives_restart() {
             let (vhost, spec) = (self.vhost.clone(), queue.spec.clone());

@@ -168,7 +168,11 @@ impl Topology {
     }
 
     pub(crate) fn has_session(&self, name: &str) -> bool {
-        self.sessions.get(name).is_some()
+        self.session(name).is_some()
+    }
+
+    pub(crate) fn session(&self, name: &str) -> Option<&SessionSpec> {
+        self.sessions.get(name).map(Box::as_ref)
     }
 
     /// Whether a queue is a session's own, or is shared by sessions.

@@ -91,9 +91,9 @@ impl Rulebook {
         put.map(Edit::Put).into_iter().chain(removed.into_iter().map(Edit::Delete)).collect()
     }
 
-    pub(super) fn definitions(self, name: &Name) -> Vec<Definition> {
+    pub(super) fn definitions(&self, name: &Name) -> Vec<Definition> {
         let vhost = || name.clone();
-        let mut all = Vec::from_iter(define_settings(vhost(), self.settings));
+        let mut all = Vec::from_iter(define_settings(vhost(), self.settings.clone()));
         for (user, grant) in self.grants.iter() {
             all.extend(grant.permission.iter().cloned().map(|permission| Definition::Permission {
                 vhost: vhost(),
@@ -104,7 +104,8 @@ impl Rulebook {
                 Definition::TopicPermission { vhost: vhost(), user: user.clone(), permission }
             }));
         }
-        let (policies, parameters) = (self.policies.iter().cloned(), self.parameters.into_values());
+        let (policies, parameters) =
+            (self.policies.iter().cloned(), self.parameters.values().cloned());
         all.extend(policies.map(|policy| Definition::Policy { vhost: vhost(), policy }));
         all.extend(parameters.map(|parameter| Definition::Parameter { vhost: vhost(), parameter }));
         all

@@ -10,17 +10,19 @@ export const account = {
   visibleVhosts: [],
   /** @type {string[]} Those in which it has a permission, and so can handle messages. */
   usableVhosts: [],
+  isInCluster: false,
 };
 
 /** @param {AbortSignal} [signal] */
 export async function loadAccount(signal) {
-  /** @type {[{name: string, tags: string[]}, {name: string}[], string[]]} */
-  const [{ name, tags }, visible, usableVhosts] = [
+  /** @type {[{name: string, tags: string[], clustered?: true}, {name: string}[], string[]]} */
+  const [{ name, tags, clustered }, visible, usableVhosts] = [
     await get(["whoami"], {}, signal),
     await get(["vhosts"], { columns: "name" }, signal),
     await get(["whoami", "vhosts"], {}, signal),
   ];
   Object.assign(account, { name, tags, usableVhosts, visibleVhosts: visible.map((it) => it.name) });
+  account.isInCluster = clustered ?? false;
 }
 
 /** @param {"monitoring" | "policymaker" | "administrator"} tag */

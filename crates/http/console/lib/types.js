@@ -25,16 +25,29 @@
  *   object_totals: Record<"connections" | "exchanges" | "queues" | "consumers", number>,
  *   queue_totals: Lengths, message_stats: Stats,
  *   protocols: {name: string, connections: number, message_stats: Stats}[],
- *   listeners?: {protocol: string, ip_address: string, port: number}[],
+ *   node: string, clustered: boolean,
+ *   listeners?: {node: string, protocol: string, ip_address: string, port: number}[],
  * }} Overview
  */
 
 /**
  * @typedef {{
+ *   name: string, running: boolean,
  *   uptime: number, mem_used: number, mem_limit: number, mem_resident: number | null,
  *   disk_free: number | null, disk_free_limit: number | null,
  *   fd_used: number | null, fd_total: number | null,
  * }} BrokerNode
+ */
+
+/**
+ * @typedef {{
+ *   name: string, address: string, state: "serving" | "joining" | "drained" | "leaving" | "down",
+ *   replicas: number, leads: number, alarm: string | null, problem: string | null,
+ * }} Member
+ * @typedef {{
+ *   name: string, leader: string | null, replicas: string[], in_sync: string[], settled: boolean,
+ * }} RaftGroup
+ * @typedef {{node: string, reason: string | null, nodes: Member[], groups: RaftGroup[]}} Cluster
  */
 
 /**
@@ -43,6 +56,7 @@
  *   exclusive: boolean, arguments: Table, policy?: string, operator_policy?: string,
  *   effective_policy_definition: Table, consumers: number, memory: number,
  *   message_bytes_ready: number, message_stats?: Stats, consumer_details: Consumer[], may: Rights,
+ *   node: string, members?: string[],
  * }} Queue
  */
 
@@ -76,6 +90,7 @@
  *   connected_at: number, peer_host: string, peer_port: number, ssl: boolean,
  *   ssl_protocol: string | null, ssl_cipher: string | null, peer_cert_subject: string | null,
  *   timeout: number, client_properties: Table, recv_oct: number, send_oct: number,
+ *   node: string,
  * }} Connection
  */
 

@@ -117,6 +117,7 @@ function details(connection) {
   const { ssl_protocol, ssl_cipher, peer_cert_subject, timeout } = connection;
   const transport = facts([
     ["User", foreign(connection.user)],
+    ["Node", account.isInCluster && foreign(connection.node)],
     ["Addresses", connection.name],
     ["Heartbeat", timeout > 0 ? `${timeout} s` : "none"],
     ["TLS", ssl_protocol ? `${ssl_protocol}, ${ssl_cipher}` : "no"],

@@ -36,18 +36,22 @@ export function overviewPage({ signal }) {
   const toMap = linkButton("Open the routing map", href(["map"]));
   return [
     heading("Overview", "What the broker is doing, in every protocol.", spanChoice(), toMap),
-    live(signal, load, ([overview, [node]]) => [
-      totals(overview),
-      h(
-        "div.columns",
-        byProtocol("Published", overview, "publish_details"),
-        byProtocol("Delivered", overview, "deliver_get_details"),
-        lengthChart(overview.queue_totals),
-        card("Protocols", protocols(overview)),
-        node && card("Resources", resources(node, overview)),
-        card("Broker", about(overview, node)),
-      ),
-    ]),
+    live(signal, load, ([overview, nodes]) => {
+      const node = nodes.find((it) => it.name === overview.node);
+      const whose = overview.clustered ? ` of ${overview.node}` : "";
+      return [
+        totals(overview),
+        h(
+          "div.columns",
+          byProtocol("Published", overview, "publish_details"),
+          byProtocol("Delivered", overview, "deliver_get_details"),
+          lengthChart(overview.queue_totals),
+          card("Protocols", protocols(overview)),
+          node && card(`Resources${whose}`, resources(node, overview)),
+          card("Broker", about(overview, node)),
+        ),
+      ];
+    }),
   ];
 }
 
@@ -120,7 +124,8 @@ function resources(node, { alarms }) {
  * @param {BrokerNode} [node]
  */
 function about({ cluster_name, product_version, listeners }, node) {
-  const addresses = listeners?.map(({ protocol, ip_address, port }) => {
+  const own = listeners?.filter((it) => it.node === node?.name);
+  const addresses = own?.map(({ protocol, ip_address, port }) => {
     const host = ip_address.includes(":") ? `[${ip_address}]` : ip_address;
     return h("div", code(`${host}:${port}`), muted(` ${protocol}`));
   });

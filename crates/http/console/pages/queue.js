@@ -1,3 +1,4 @@
+import { account } from "../lib/account.js";
 import { go, href } from "../lib/address.js";
 import { get, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -74,6 +75,8 @@ function activity(queue) {
   ];
   const settings = facts([
     ["Type", queue.type],
+    ["Node", account.isInCluster && foreign(queue.node || "none, while it has no leader")],
+    ["Replicas", queue.members && foreign(queue.members.join(", "))],
     ["Arguments", pairs(queue.arguments)],
     ["Policy", queue.policy && foreign(queue.policy)],
     ["Operator policy", queue.operator_policy && foreign(queue.operator_policy)],

@@ -27,6 +27,12 @@ const PATHS = {
   leave: "M10 4H5v16h5M10 12h11M17 8l4 4-4 4",
   user: `${circle(12, 8, 4)}M4 21a8 7 0 0 1 16 0`,
   vhost: "M12 3 3 8l9 5 9-5zM3 12l9 5 9-5M3 16l9 5 9-5",
+  cluster: [
+    "M10.5 8 7 15M13.5 8l3.5 7M8.5 18h7",
+    circle(12, 5.5, 2.5),
+    circle(5.5, 18, 2.5),
+    circle(18.5, 18, 2.5),
+  ].join(""),
   file: "M6 3h8l5 5v13H6zM14 3v5h5M9.5 13h6M9.5 17h6",
   theme: `${circle(12, 12, 9)}M12 3v18M12 8h7M12 12h9M12 16h7`,
   menu: "M4 6h16M4 12h16M4 18h16",

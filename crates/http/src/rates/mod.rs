@@ -7,16 +7,14 @@ mod trend;
 
 use std::hash::Hash;
 use std::ops::AddAssign;
-use std::sync::Arc;
 
 use parking_lot::RwLock;
-use warren_core::{
-    Broker, ExchangeView, Name, QueueCounts, QueueId, QueueView, Traffic, UnixMillis, VhostView,
-};
+use warren_core::{ExchangeView, Name, QueueCounts, QueueId, QueueView, Traffic, VhostView};
 
 pub(crate) use self::figures::{Depth, Lengths};
 use self::figures::{OF_EXCHANGES, OF_QUEUES, OF_VHOSTS, Passage};
 use self::history::History;
+pub(crate) use self::sampler::keep_up;
 pub(crate) use self::trend::{MessageStats, Sampling};
 use self::trend::{Trend, Window};
 
@@ -36,13 +34,6 @@ pub(crate) struct Rates {
 }
 
 impl Rates {
-    /// They are kept up until the broker shuts down.
-    pub(crate) fn start(broker: Arc<Broker>, clock: fn() -> UnixMillis) -> Arc<Self> {
-        let rates = Arc::default();
-        tokio::spawn(sampler::run(broker, Arc::clone(&rates), clock));
-        rates
-    }
-
     pub(crate) fn queue_lengths(&self, queue: &QueueView, sampling: &Sampling) -> Lengths {
         let now = Depth::of(&queue.figures);
         trend(&self.queue_depths, &queue.spec().id, now, sampling.of_lengths()).into()

@@ -6,18 +6,19 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
-use warren_core::{
-    Broker, Error, ExchangeView, Name, Operator, QueueFigures, QueueId, QueueView, UnixMillis,
-};
+use warren_core::{Error, ExchangeView, Name, Operator, QueueFigures, QueueId, QueueView};
 
 use super::figures::{Depth, Passage};
 use super::{INTERVAL_MS, Rates};
+use crate::Api;
 
-pub(super) async fn run(broker: Arc<Broker>, rates: Arc<Rates>, clock: fn() -> UnixMillis) {
+/// Until the broker shuts down.
+pub(crate) async fn keep_up(api: Arc<Api>) {
     let mut is_first = true;
-    while !broker.is_shutting_down() {
-        let (operator, rates) = (Operator::system(Arc::clone(&broker)), Arc::clone(&rates));
-        let round = spawn_blocking(move || sample(&operator, &rates, clock(), is_first));
+    while !api.broker.is_shutting_down() {
+        api.take_census().await;
+        let api = Arc::clone(&api);
+        let round = spawn_blocking(move || sample(&api, is_first));
         if let Ok(Err(error)) = round.await {
             tracing::warn!(%error, "cannot sample rates");
         }
@@ -26,12 +27,8 @@ pub(super) async fn run(broker: Arc<Broker>, rates: Arc<Rates>, clock: fn() -> U
     }
 }
 
-fn sample(
-    operator: &Operator,
-    rates: &Rates,
-    now: UnixMillis,
-    is_first: bool,
-) -> Result<(), Error> {
+fn sample(Api { broker, node, rates, census, .. }: &Api, is_first: bool) -> Result<(), Error> {
+    let (operator, now) = (Operator::system(Arc::clone(broker)), (node.clock)());
     let mut queues = operator.take_stirred_queues()?;
     if is_first {
         let entry = |queue: &QueueView| (queue.vhost().clone(), queue.spec().id, queue.figures);
@@ -42,14 +39,15 @@ fn sample(
     rates.queue_depths.write().record(now, queues.iter().map(|(_, id, it)| (*id, Depth::of(it))));
     rates.queue_counts.write().record(now, queues.iter().map(|(_, id, it)| (*id, it.counts)));
 
-    let vhosts = operator.vhosts(None)?;
+    let vhosts = census.vhosts(operator.vhosts(None)?);
     let parts = vhosts.iter().flat_map(|vhost| {
         vhost.by_protocol.iter().map(|&(protocol, part)| ((vhost.name.clone(), protocol), part))
     });
     rates.protocol_counts.write().record_all(now, parts.collect());
     let totals = vhosts.into_iter().map(|it| (it.name, it.traffic));
     rates.vhost_counts.write().record_all(now, totals.collect());
-    let exchanges = operator.exchanges(None)?.iter().filter_map(of_exchange).collect();
+    let exchanges =
+        census.exchanges(operator.exchanges(None)?).iter().filter_map(of_exchange).collect();
     rates.exchange_counts.write().record_all(now, exchanges);
     Ok(())
 }

@@ -1,11 +1,15 @@
-use serde::Serialize;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{LaneId, LaneView};
+use warren_core::{ClientId, LaneId, LaneView, Name};
 
 use super::connections::Client;
 use super::consumers::{self, Consumer};
 use crate::call::Call;
+use crate::cluster::Inquiry;
 use crate::error::{Reply, found};
 use crate::input::{Query, Scope, Segments};
 use crate::listing::{Listing, Row, Selection};
@@ -20,21 +24,27 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(show))
 }
 
-pub(super) fn name_of(client: &Client, lane: LaneId) -> String {
-    format!("{} ({})", client.name, lane.0)
+pub(super) fn name_of(connection: &str, lane: LaneId) -> String {
+    format!("{connection} ({})", lane.0)
 }
 
-struct Lane<'a> {
+struct Lane {
     name: String,
-    client: &'a Client,
-    view: &'a LaneView,
+    client: Rc<Client>,
+    view: LaneView,
 }
 
-fn lanes(client: &Client) -> impl Iterator<Item = Lane<'_>> {
-    client.view.lanes.iter().map(move |view| Lane { name: name_of(client, view.id), client, view })
+fn lanes(client: Client) -> Vec<Lane> {
+    let client = Rc::new(client);
+    let lane = |&view: &LaneView| Lane {
+        name: name_of(&client.name, view.id),
+        client: Rc::clone(&client),
+        view,
+    };
+    client.view.lanes.iter().map(lane).collect()
 }
 
-impl Row for Lane<'_> {
+impl Row for Lane {
     fn name(&self) -> &str {
         &self.name
     }
@@ -62,7 +72,8 @@ struct Channel {
     messages_unconfirmed: u32,
     /// Not in a list.
     #[serde(skip_serializing_if = "Option::is_none")]
-    consumer_details: Option<Vec<Consumer>>,
+    #[schema(value_type = Option<Vec<Consumer>>)]
+    consumer_details: Option<Vec<Json>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -73,7 +84,7 @@ struct ConnectionDetails {
 }
 
 impl Channel {
-    fn of(Lane { name, client, view }: &Lane<'_>, call: &Call) -> Self {
+    fn of(Lane { name, client, view }: &Lane, call: &Call) -> Self {
         let peer = client.view.arrival.peer;
         Self {
             name: name.clone(),
@@ -99,8 +110,22 @@ impl Channel {
     }
 }
 
-fn listed(call: &Call, clients: &[Client], listing: &Listing) -> Reply<Listed<Channel>> {
-    listing.of(&Vec::from_iter(clients.iter().flat_map(lanes)), |lane| Channel::of(lane, call))
+/// Of a channel. Their queues may be on any node.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ItsConsumers {
+    vhost: Name,
+    channel: (ClientId, LaneId),
+}
+
+impl Inquiry for ItsConsumers {
+    const PATH: &str = "/part/consumers";
+    type Part = Vec<Json>;
+
+    fn answer(self, call: &Call) -> Reply<Vec<Json>> {
+        let all = consumers::all(call, Some(&self.vhost))?;
+        let own = all.iter().filter(|it| (it.connection, it.lane) == self.channel);
+        Ok(own.map(|it| json!(Consumer::of(it, call))).collect())
+    }
 }
 
 /// Lists AMQP's channels.
@@ -110,7 +135,9 @@ async fn list(
     Segments(scope): Segments<Scope>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Channel>> {
-    call.work(move |call| listed(call, &Client::all(call, &scope)?, &listing)).await
+    let rows =
+        move |call: &Call| Ok(Client::all(call, &scope)?.into_iter().flat_map(lanes).collect());
+    listing.across_nodes(&call, rows, Channel::of).await
 }
 
 /// Lists the channels of a connection.
@@ -120,7 +147,10 @@ async fn list_of_connection(
     Segments(name): Segments<String>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Channel>> {
-    call.work(move |call| listed(call, &[Client::named(call, &name)?], &listing)).await
+    call.work(move |call| {
+        listing.of(&lanes(Client::named(call, &name)?), |it| Channel::of(it, call))
+    })
+    .await
 }
 
 /// Shows a channel with its consumers.
@@ -130,13 +160,14 @@ async fn show(
     Segments(name): Segments<String>,
     Query(selection): Query<Selection>,
 ) -> Reply<One<Channel>> {
-    call.work(move |call| {
+    let find = move |call: &Call| {
         let client = Client::named(call, found(name.rsplit_once(" ("))?.0)?;
-        let lane = found(lanes(&client).find(|lane| lane.name == name))?;
-        let mut own = consumers::all(call, Some(&client.view.vhost))?;
-        own.retain(|it| (it.connection, it.lane) == (client.view.id, lane.view.id));
-        let consumer_details = Some(own.iter().map(|it| Consumer::of(it, call)).collect());
-        Ok(selection.of(Channel { consumer_details, ..Channel::of(&lane, call) }))
-    })
-    .await
+        let lane = found(lanes(client).into_iter().find(|lane| lane.name == name))?;
+        let (vhost, channel) =
+            (lane.client.view.vhost.clone(), (lane.client.view.id, lane.view.id));
+        Ok((Channel::of(&lane, call), ItsConsumers { vhost, channel }))
+    };
+    let (channel, inquiry) = call.work(find).await?;
+    let consumer_details = Some(call.inquire(inquiry).await?.concat());
+    Ok(selection.of(Channel { consumer_details, ..channel }))
 }

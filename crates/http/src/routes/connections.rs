@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 use warren_core::{Arrival, ConnectionView, ErrorKind, Name, Value};
 
 use crate::call::Call;
-use crate::error::{Reply, found};
+use crate::error::{ApiError, Reply};
 use crate::input::{Query, Scope, Segments};
 use crate::lenient::Object;
 use crate::listing::{Listing, Row, Selection};
@@ -59,7 +59,8 @@ impl Client {
     }
 
     pub(super) fn named(call: &Call, name: &str) -> Reply<Self> {
-        found(call.operator.connections().into_iter().map(Self::new).find(|it| it.name == name))
+        let mut all = call.operator.connections().into_iter().map(Self::new);
+        all.find(|it| it.name == name).ok_or_else(ApiError::not_here)
     }
 }
 
@@ -160,8 +161,7 @@ async fn list(
     Segments(scope): Segments<Scope>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Connection>> {
-    call.work(move |call| listing.of(&Client::all(call, &scope)?, |it| Connection::of(it, call)))
-        .await
+    listing.across_nodes(&call, move |call| Client::all(call, &scope), Connection::of).await
 }
 
 /// Shows a connection.
@@ -188,7 +188,10 @@ async fn close_of_user(
     Segments(scope): Segments<Scope>,
     headers: HeaderMap,
 ) -> Reply<Done> {
-    call.work(move |call| close_all(call, &Client::all(call, &scope)?, &headers)).await
+    let done =
+        call.work(move |call| close_all(call, &Client::all(call, &scope)?, &headers)).await?;
+    call.repeat_elsewhere().await;
+    Ok(done)
 }
 
 fn close_all(call: &Call, clients: &[Client], headers: &HeaderMap) -> Reply<Done> {

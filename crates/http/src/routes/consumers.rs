@@ -1,10 +1,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{ConsumerView, LaneId};
+use warren_core::ConsumerView;
 
-use super::channels;
-use super::connections::Client;
+use super::{channels, connections};
 use crate::call::Call;
 use crate::error::Reply;
 use crate::input::{Query, Scope, Segments};
@@ -40,7 +39,7 @@ struct QueueAddress {
     vhost: String,
 }
 
-/// Empty if the caller may not see the connection, or it has just ended.
+/// Empty if the caller may not see the connection.
 #[derive(Serialize, ToSchema)]
 struct ChannelDetails {
     #[serde(flatten)]
@@ -60,14 +59,14 @@ struct SeenChannel {
 }
 
 impl SeenChannel {
-    fn of(client: Client, lane: LaneId, call: &Call) -> Self {
-        let peer = client.view.arrival.peer;
+    fn of(view: &ConsumerView, call: &Call) -> Self {
+        let (peer, connection_name) = (view.arrival.peer, connections::name_of(&view.arrival));
         Self {
-            name: channels::name_of(&client, lane),
-            number: lane.0,
-            connection_name: client.name,
-            node: call.api.node.name.clone(),
-            user: client.view.user.into(),
+            name: channels::name_of(&connection_name, view.lane),
+            number: view.lane.0,
+            connection_name,
+            node: call.api.node_of(view.connection.home()).unwrap_or_default(),
+            user: view.user.to_string(),
             peer_host: peer.ip().to_string(),
             peer_port: peer.port(),
         }
@@ -76,8 +75,7 @@ impl SeenChannel {
 
 impl Consumer {
     pub(super) fn of(view: &ConsumerView, call: &Call) -> Self {
-        let client = call.operator.connection(view.connection).map(Client::new);
-        let seen = client.map(|client| SeenChannel::of(client, view.lane, call));
+        let seen = call.operator.oversees(&view.user).then(|| SeenChannel::of(view, call));
         Self {
             consumer_tag: view.label.to_string(),
             queue: QueueAddress { name: view.queue.to_string(), vhost: view.vhost.to_string() },
@@ -115,5 +113,5 @@ async fn list(
     Segments(scope): Segments<Scope>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Consumer>> {
-    call.work(move |call| listing.of(&all(call, scope.vhost())?, |it| Consumer::of(it, call))).await
+    listing.across_nodes(&call, move |call| all(call, scope.vhost()), Consumer::of).await
 }

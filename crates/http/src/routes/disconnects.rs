@@ -61,6 +61,10 @@ impl Disconnect {
 impl Row for Disconnect {
     const IS_IN_ORDER: bool = true;
 
+    fn time(&self) -> u64 {
+        self.disconnected_at
+    }
+
     fn name(&self) -> &str {
         self.searched.as_str()
     }
@@ -73,14 +77,14 @@ async fn list(
     Segments(scope): Segments<Scope>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Disconnect>> {
-    call.work(move |call| {
+    let rows = move |call: &Call| {
         let mut all = call.operator.disconnects();
         if let Some(vhost) = scope.vhost() {
             call.inspect(vhost)?;
             all.retain(|ended| ended.vhost.as_deref() == Some(vhost));
         }
         all.sort_by_key(|ended| Reverse(ended.until));
-        listing.of(&Vec::from_iter(all.into_iter().map(Disconnect::of)), Disconnect::clone)
-    })
-    .await
+        Ok(all.into_iter().map(Disconnect::of).collect())
+    };
+    listing.across_nodes(&call, rows, |row: &Disconnect, _| row.clone()).await
 }

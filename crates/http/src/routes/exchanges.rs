@@ -94,8 +94,11 @@ async fn list(
     Query(listing): Query<Listing>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<Listed<Exchange>> {
+    call.api.take_census().await;
     call.work(move |call| {
-        listing.of(&call.operator.exchanges(scope.vhost())?, |it| Exchange::of(it, call, &sampling))
+        listing.of(&call.api.census.exchanges(call.operator.exchanges(scope.vhost())?), |it| {
+            Exchange::of(it, call, &sampling)
+        })
     })
     .await
 }
@@ -108,7 +111,8 @@ async fn show(
     Query(selection): Query<Selection>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<One<Exchange>> {
-    let view = call.operator.exchange(&vhost, &name)?;
+    call.api.take_census().await;
+    let view = call.api.census.exchange(call.operator.exchange(&vhost, &name)?);
     let may = Some(May::on(&Destination::Exchange(view.spec.name.clone()), &vhost, &call)?);
     Ok(selection.of(Exchange { may, ..Exchange::of(&view, &call, &sampling) }))
 }

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use utoipa::{IntoResponses, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 use warren_core::{
-    Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, QueueName, Subject,
+    Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, Operator, QueueName, Subject,
 };
 
+use super::overview::{OfNode, Own};
 use crate::Api;
 use crate::call::Call;
 use crate::error::Reply;
@@ -37,20 +38,20 @@ const PROTOCOL_ALIASES: [(&str, &str); 10] = [
 ];
 
 pub(super) fn routes() -> Routes {
-    // One node that serves has all its vhosts and definitions, and is in no quorum.
-    let passed_while_serving = [
-        "/health/checks/ready-to-serve-clients",
+    // A node that serves has all its vhosts and definitions.
+    let passed_while_ready = [
         "/health/checks/virtual-hosts",
         "/health/checks/metadata-store/initialized",
-        "/health/checks/node-is-quorum-critical",
         "/healthchecks/node",
+        "/health/checks/is-in-service",
     ];
-    passed_while_serving
+    passed_while_ready
         .into_iter()
-        .fold(Routes::new(), |all, path| all.routes(also_at(path, routes!(in_service))))
-        .routes(routes!(in_service))
+        .fold(Routes::new(), |all, path| all.routes(also_at(path, routes!(ready))))
+        .routes(routes!(ready))
+        .routes(routes!(quorum_critical))
         .routes(routes!(alarms))
-        .routes(also_at("/health/checks/local-alarms", routes!(alarms)))
+        .routes(routes!(local_alarms))
         .routes(routes!(port_listener))
         .routes(routes!(protocol_listener))
         .routes(routes!(certificate_expiration))
@@ -95,27 +96,80 @@ pub(crate) async fn probe(State(api): State<Arc<Api>>) -> Health {
     Health::new(!api.broker.is_shutting_down(), "the broker is shutting down", json!({}))
 }
 
-/// Fails once the broker is shutting down.
-#[utoipa::path(get, path = "/health/checks/is-in-service")]
-async fn in_service(call: Call) -> Reply<Health> {
-    Ok(probe(State(call.api)).await)
+/// The same for whether to send it clients.
+pub(crate) async fn readiness(State(api): State<Arc<Api>>) -> Health {
+    match api.node.cluster.as_ref().and_then(|cluster| cluster.status().hindrance) {
+        Some(hindrance) if !api.broker.is_shutting_down() => {
+            Health::new(false, hindrance, json!({}))
+        }
+        _ => probe(State(api)).await,
+    }
 }
 
-/// Fails while publishers are held for want of memory or disk.
+/// Fails once the broker is shutting down, and on a node that is drained or cut off.
+#[utoipa::path(get, path = "/health/checks/ready-to-serve-clients")]
+async fn ready(call: Call) -> Reply<Health> {
+    Ok(readiness(State(call.api)).await)
+}
+
+/// Fails if a group would have no majority that is in sync without this node.
+#[utoipa::path(get, path = "/health/checks/node-is-quorum-critical")]
+async fn quorum_critical(call: Call) -> Reply<Health> {
+    let groups = call.api.node.cluster.iter().flat_map(|cluster| cluster.status().groups);
+    let critical =
+        Vec::from_iter(groups.filter(|it| it.needs(&call.api.node.name)).map(|it| it.name));
+    if critical.is_empty() {
+        return Ok(probe(State(call.api)).await);
+    }
+    Ok(Health::new(
+        false,
+        "Some groups would lose their majority without this node",
+        json!({"groups": critical}),
+    ))
+}
+
+impl Api {
+    /// What this node is short of, each with its name.
+    pub(crate) fn alarms(&self) -> Vec<(String, String)> {
+        let node = Operator::system(Arc::clone(&self.broker)).node();
+        let is_short_of_disk = node.is_short_of_disk
+            || self.node.cluster.as_ref().is_some_and(|it| it.is_short_of_disk());
+        let resources = [("memory", node.is_short_of_memory), ("disk", is_short_of_disk)];
+        resources
+            .into_iter()
+            .filter(|it| it.1)
+            .map(|it| (it.0.into(), self.node.name.clone()))
+            .collect()
+    }
+}
+
+fn of_alarms(alarms: &[(String, String)]) -> Health {
+    let alarms = Vec::from_iter(alarms.iter().map(|it| json!({"node": it.1, "resource": it.0})));
+    let details = if alarms.is_empty() { json!({}) } else { json!({"alarms": alarms}) };
+    Health::new(alarms.is_empty(), "There are alarms in effect", details)
+}
+
+/// Fails while publishers are held for want of memory or disk, on any node.
 #[utoipa::path(get, path = "/health/checks/alarms")]
 async fn alarms(call: Call) -> Reply<Health> {
-    let node = call.operator.node();
-    let resources = [("memory", node.is_short_of_memory), ("disk", node.is_short_of_disk)];
-    let alarm = |(resource, _)| json!({"node": call.api.node.name, "resource": resource});
-    let alarms: Vec<_> = resources.into_iter().filter(|it| it.1).map(alarm).collect();
-    let details = if alarms.is_empty() { json!({}) } else { json!({"alarms": alarms}) };
-    Ok(Health::new(alarms.is_empty(), "There are alarms in effect", details))
+    Ok(of_alarms(&Own::sum(&call, OfNode { counts_clients: false }).await?.alarms))
 }
 
-/// Fails unless the broker listens on this port.
+/// The same for this node's memory and disk.
+#[utoipa::path(get, path = "/health/checks/local-alarms")]
+async fn local_alarms(call: Call) -> Reply<Health> {
+    Ok(of_alarms(&call.api.alarms()))
+}
+
+/// Fails unless the broker, or a node of its cluster, listens on this port.
 #[utoipa::path(get, path = "/health/checks/port-listener/{port}", params(("port" = u16, Path)))]
 async fn port_listener(call: Call, Segments(port): Segments<u16>) -> Reply<Health> {
-    let ports: BTreeSet<_> = call.api.node.listeners.iter().map(|it| it.address.port()).collect();
+    let ports: BTreeSet<_> = Own::sum(&call, OfNode { counts_clients: false })
+        .await?
+        .listeners
+        .iter()
+        .map(|it| it.port)
+        .collect();
     let is_ok = ports.contains(&port);
     let details =
         if is_ok { json!({"port": port}) } else { json!({"missing": port, "ports": ports}) };
@@ -125,7 +179,8 @@ async fn port_listener(call: Call, Segments(port): Segments<u16>) -> Reply<Healt
 /// Fails unless the broker listens for all these protocols, which have commas between them.
 #[utoipa::path(get, path = "/health/checks/protocol-listener/{protocols}")]
 async fn protocol_listener(call: Call, Segments(asked): Segments<String>) -> Reply<Health> {
-    let protocols: BTreeSet<_> = call.api.node.listeners.iter().map(|it| it.protocol).collect();
+    let listeners = Own::sum(&call, OfNode { counts_clients: false }).await?.listeners;
+    let protocols: BTreeSet<_> = listeners.iter().map(|it| it.protocol.as_str()).collect();
     let asked = asked.to_ascii_lowercase();
     let usual = |name| PROTOCOL_ALIASES.iter().find(|it| it.0 == name).map_or(name, |it| it.1);
     let missing: Vec<_> =

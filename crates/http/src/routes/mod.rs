@@ -3,6 +3,7 @@
 mod bindings;
 mod browse;
 mod channels;
+pub(crate) mod cluster;
 mod connections;
 mod consumers;
 mod definitions;
@@ -27,13 +28,34 @@ mod undelivered;
 mod users;
 mod vhosts;
 
+use std::sync::Arc;
+
+use axum::Router;
+
+use crate::Api;
+use crate::cluster::Inquiry;
 use crate::openapi::Routes;
+
+/// What only other nodes ask.
+pub(crate) fn parts() -> Router<Arc<Api>> {
+    fn part<I: Inquiry>(router: Router<Arc<Api>>) -> Router<Arc<Api>> {
+        router.route(I::PATH, I::handler())
+    }
+    let all = [
+        part::<channels::ItsConsumers>,
+        part::<map::Uses>,
+        part::<map::Clients>,
+        part::<overview::OfNode>,
+    ];
+    all.into_iter().fold(Router::new(), |router, add| add(router))
+}
 
 pub(crate) fn all() -> Routes {
     let groups = [
         bindings::routes(),
         browse::routes(),
         channels::routes(),
+        cluster::routes(),
         connections::routes(),
         consumers::routes(),
         definitions::routes(),

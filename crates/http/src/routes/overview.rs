@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -6,6 +7,7 @@ use utoipa_axum::routes;
 use warren_core::{Churn, ExchangeKind, Name, Operator, QueueKind, Tag};
 
 use crate::call::Call;
+use crate::cluster::Inquiry;
 use crate::error::Reply;
 use crate::input::{Json, Query};
 use crate::listing::Selection;
@@ -42,6 +44,8 @@ struct Overview {
     erlang_full_version: &'static str,
     cluster_name: String,
     node: String,
+    /// Whether that is a node of a cluster.
+    clustered: bool,
     rates_mode: &'static str,
     default_queue_type: &'static str,
     /// 0, since counts pass through no queue.
@@ -109,35 +113,91 @@ impl From<Churn> for ChurnCounts {
     }
 }
 
-#[derive(Serialize, ToSchema)]
-struct Listener {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(super) struct Listener {
     node: String,
-    protocol: &'static str,
+    pub(super) protocol: String,
     ip_address: String,
-    port: u16,
+    pub(super) port: u16,
 }
 
-impl Overview {
-    fn of(call: &Call, sampling: &Sampling) -> Reply<Self> {
-        let (operator, node, rates) = (&call.operator, &call.api.node, &call.api.rates);
-        let (vhosts, queues) = (operator.vhosts(None)?, operator.queues(None)?);
-        let connections = operator.connections();
-        let mut depth = Depth::default();
-        queues.iter().for_each(|queue| depth += Depth::of(&queue.figures));
+/// Asks for what each node has of its own.
+#[derive(Serialize, Deserialize)]
+pub(super) struct OfNode {
+    /// That takes as long as there are connections.
+    pub(super) counts_clients: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Own {
+    /// By protocol. Those that the caller may see.
+    connections: BTreeMap<String, usize>,
+    channels: usize,
+    churn: Churn,
+    pub(super) listeners: Vec<Listener>,
+    /// Each with its node.
+    pub(super) alarms: Vec<(String, String)>,
+}
+
+impl Inquiry for OfNode {
+    const PATH: &str = "/part/overview";
+    type Part = Own;
+
+    fn is_quick(&self) -> bool {
+        !self.counts_clients
+    }
+
+    fn answer(self, Call { operator, api, .. }: &Call) -> Reply<Own> {
+        let (view, node, mut own) = (operator.node(), &api.node, Own::default());
+        for connection in if self.counts_clients { operator.connections() } else { vec![] } {
+            *own.connections.entry(connection.arrival.protocol.into()).or_default() += 1;
+            own.channels += connection.lanes.len();
+        }
         let listeners = node.listeners.iter().map(|listener| Listener {
             node: node.name.clone(),
-            protocol: listener.protocol,
+            protocol: listener.protocol.into(),
             ip_address: listener.address.ip().to_string(),
             port: listener.address.port(),
         });
+        Ok(Own { churn: view.churn, listeners: listeners.collect(), alarms: api.alarms(), ..own })
+    }
+}
+
+impl Own {
+    /// Of the whole cluster.
+    pub(super) async fn sum(call: &Call, wish: OfNode) -> Reply<Self> {
+        let mut all = call.inquire(wish).await?.into_iter();
+        let mut sum = all.next().unwrap_or_default();
+        for Self { connections, channels, churn, listeners, alarms } in all {
+            connections
+                .into_iter()
+                .for_each(|(it, count)| *sum.connections.entry(it).or_default() += count);
+            sum.channels += channels;
+            // Every node has made and deleted every queue.
+            sum.churn += Churn { queues_created: 0, queues_deleted: 0, ..churn };
+            sum.listeners.extend(listeners);
+            sum.alarms.extend(alarms);
+        }
+        Ok(sum)
+    }
+}
+
+impl Overview {
+    fn of(call: &Call, own: Own, sampling: &Sampling) -> Reply<Self> {
+        let (operator, node, rates) = (&call.operator, &call.api.node, &call.api.rates);
+        let (vhosts, queues) =
+            (call.api.census.vhosts(operator.vhosts(None)?), operator.queues(None)?);
+        let mut depth = Depth::default();
+        queues.iter().for_each(|queue| depth += Depth::of(&queue.figures));
         let types = ExchangeKind::ALL.map(|it| ExchangeType { name: it.name(), enabled: true });
         let protocols = PROTOCOLS.into_iter().chain(["HTTP"]).map(|name| Protocol {
             name,
-            connections: connections.iter().filter(|it| it.arrival.protocol == name).count(),
+            connections: own.connections.get(name).copied().unwrap_or(0),
             message_stats: rates.protocol_stats(&vhosts, name, sampling),
         });
-        let view = operator.node();
-        let alarms = [("memory", view.is_short_of_memory), ("disk", view.is_short_of_disk)];
+        let alarms = ["memory", "disk"]
+            .into_iter()
+            .filter(|it| own.alarms.iter().any(|alarm| alarm.0 == *it));
         let is_monitor = operator.require(Tag::Monitoring).is_ok();
         Ok(Self {
             product_name: PRODUCT,
@@ -148,13 +208,14 @@ impl Overview {
             erlang_full_version: "",
             cluster_name: cluster_name(call)?,
             node: node.name.clone(),
+            clustered: node.cluster.is_some(),
             rates_mode: "basic",
             default_queue_type: QueueKind::default().name(),
             statistics_db_event_queue: 0,
             exchange_types: types.into(),
             object_totals: ObjectTotals {
-                connections: connections.len(),
-                channels: connections.iter().map(|it| it.lanes.len()).sum(),
+                connections: own.connections.values().sum(),
+                channels: own.channels,
                 exchanges: vhosts.iter().map(|it| it.exchanges).sum(),
                 queues: queues.len(),
                 consumers: queues.iter().map(|it| it.figures.consumers).sum(),
@@ -162,9 +223,9 @@ impl Overview {
             queue_totals: rates.lengths(&vhosts, depth, sampling),
             message_stats: rates.stats(&vhosts, sampling),
             protocols: protocols.collect(),
-            alarms: alarms.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect(),
-            churn_rates: is_monitor.then(|| view.churn.into()),
-            listeners: is_monitor.then(|| listeners.collect()),
+            alarms: alarms.collect(),
+            churn_rates: is_monitor.then(|| own.churn.into()),
+            listeners: is_monitor.then_some(own.listeners),
         })
     }
 }
@@ -176,14 +237,18 @@ async fn overview(
     Query(selection): Query<Selection>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<One<Overview>> {
-    call.work(move |call| Ok(selection.of(Overview::of(call, &sampling)?))).await
+    let (own, ()) =
+        tokio::join!(Own::sum(&call, OfNode { counts_clients: true }), call.api.take_census());
+    call.work(move |call| Ok(selection.of(Overview::of(call, own?, &sampling)?))).await
 }
 
 /// Unlike the other global parameters, it is for every operator to see.
 fn cluster_name(call: &Call) -> Reply<String> {
     let system = Operator::system(Arc::clone(&call.api.broker));
     let given = ParameterValue::find_global(&system, CLUSTER_NAME)?;
-    Ok(given.as_ref().and_then(|it| it.spec.value.as_str()).unwrap_or(&call.api.node.name).into())
+    let id = call.api.node.cluster.as_ref().and_then(|cluster| cluster.id());
+    let usual = id.map_or_else(|| call.api.node.name.clone(), |id| format!("warren-{id:016x}"));
+    Ok(given.as_ref().and_then(|it| it.spec.value.as_str()).map_or(usual, String::from))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -191,7 +256,7 @@ struct ClusterName {
     name: String,
 }
 
-/// Shows the cluster's name, which is the node's until it is set.
+/// Shows the cluster's name, which is made from its id, or a single broker's host, until it is set.
 #[utoipa::path(get, path = "/cluster-name")]
 async fn show_cluster_name(call: Call) -> Reply<One<ClusterName>> {
     Ok(One::new(ClusterName { name: cluster_name(&call)? }))
@@ -208,13 +273,20 @@ async fn put_cluster_name(call: Call, Json(body): Json<ClusterName>) -> Reply<Do
 struct Caller {
     name: String,
     tags: Vec<String>,
+    /// Only there, and true, on a node of a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clustered: Option<bool>,
 }
 
 /// Shows the caller.
 #[utoipa::path(get, path = "/whoami")]
 async fn whoami(call: Call) -> Reply<One<Caller>> {
     let name = call.operator.user().map(Name::to_string).unwrap_or_default();
-    Ok(One::new(Caller { name, tags: call.operator.tags().iter().map(Name::to_string).collect() }))
+    Ok(One::new(Caller {
+        name,
+        clustered: call.api.node.cluster.as_ref().map(|_| true),
+        tags: call.operator.tags().iter().map(Name::to_string).collect(),
+    }))
 }
 
 /// Lists the vhosts in which the caller has permissions.

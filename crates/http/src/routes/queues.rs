@@ -1,7 +1,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
-use warren_core::{Command, DeclareQueue, Destination, Name, QueueName, QueueSpec, QueueView};
+use warren_core::{
+    Command, DeclareQueue, Destination, Error, Name, QueueName, QueueSpec, QueueView,
+};
 
 use super::consumers::Consumer;
 use super::permissions::May;
@@ -33,8 +35,13 @@ struct Queue {
     #[serde(flatten)]
     flags: QueueFlags,
     exclusive: bool,
+    /// Where it works.
     node: String,
+    /// `running`, or in a cluster `minority` while its group has no leader.
     state: &'static str,
+    #[serde(flatten)]
+    #[schema(inline)]
+    replication: Option<Replication>,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,17 +63,34 @@ struct Queue {
     may: Option<May>,
 }
 
+/// Only in a cluster, and for a durable queue.
+#[derive(Serialize, ToSchema)]
+struct Replication {
+    group: usize,
+    leader: Option<String>,
+    /// The nodes that should have it.
+    members: Vec<String>,
+}
+
 impl Queue {
     fn of(view: &QueueView, call: &Call, sampling: &Sampling) -> Self {
         let (policies, rates) = (view.policies(), &call.api.rates);
+        let (home, cluster) = (view.spec().id.home(), call.api.node.cluster.as_ref());
+        let node = call.api.node_of(home);
+        let replication = cluster.zip(home.group()).map(|(cluster, group)| Replication {
+            group,
+            leader: node.clone(),
+            members: cluster.replicas(group),
+        });
         Self {
             name: view.spec().name.to_string(),
             vhost: view.vhost().to_string(),
             kind: view.kind().name(),
             flags: QueueFlags::of(view.spec()),
             exclusive: view.spec().owner.is_some(),
-            node: call.api.node.name.clone(),
-            state: "running",
+            state: if node.is_some() { "running" } else { "minority" },
+            node: node.unwrap_or_default(),
+            replication,
             policy: policies.and_then(|it| it.policy.as_ref()).map(Name::to_string),
             operator_policy: policies
                 .and_then(|it| it.operator_policy.as_ref())
@@ -103,6 +127,7 @@ async fn list(
     Query(listing): Query<Listing>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<Listed<Queue>> {
+    call.api.refresh_figures().await;
     call.work(move |call| {
         listing.of(&call.operator.queues(scope.vhost())?, |it| Queue::of(it, call, &sampling))
     })
@@ -119,6 +144,11 @@ async fn show(
 ) -> Reply<One<Queue>> {
     call.work(move |call| {
         let view = call.operator.queue(&vhost, &name)?;
+        let home = view.spec().id.home();
+        // Only its own node knows its consumers.
+        if !call.is_asked && call.api.node_of(home).is_some_and(|it| it != call.api.node.name) {
+            return Err(Error::Elsewhere(home).into());
+        }
         let consumer_details =
             Some(view.consumers().iter().map(|it| Consumer::of(it, call)).collect());
         let may = Some(May::on(&Destination::Queue(name.into()), &vhost, call)?);

@@ -70,10 +70,8 @@ async fn list(
     Segments(scope): Segments<Scope>,
     Query(listing): Query<Listing>,
 ) -> Reply<Listed<Session>> {
-    call.work(move |call| {
-        listing.of(&call.operator.sessions(scope.vhost())?, |it| Session::of(it, call))
-    })
-    .await
+    let rows = move |call: &Call| Ok(call.operator.sessions(scope.vhost())?);
+    listing.across_nodes(&call, rows, Session::of).await
 }
 
 /// Ends an offline session, which is given by its name or else by its client id.

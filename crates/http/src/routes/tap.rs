@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::future::pending;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, BodyDataStream};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -107,10 +109,17 @@ struct Feed {
 
 impl Feed {
     /// A task of its own, so that the tap ends in time even if its viewer has stopped reading.
-    async fn run(mut self, viewer: mpsc::Sender<Vec<u8>>) {
-        if let Err(error) = self.show(&viewer).await {
+    async fn run(mut self, others: Others, viewer: mpsc::Sender<Vec<u8>>) {
+        let call = self.call.clone();
+        let shown = tokio::select! {
+            shown = self.show(&viewer) => shown,
+            never = others.keep_following(&call, &viewer) => match never {},
+        };
+        if let Err(error) = shown {
             drop(self);
-            viewer.send(lines([Event::End { reason: describe(&error) }])).await.ok();
+            if !call.is_asked {
+                viewer.send(lines([Event::End { reason: describe(&error) }])).await.ok();
+            }
         }
     }
 
@@ -127,7 +136,7 @@ impl Feed {
                 Ok(sample) => self.write(sample?).await,
                 Err(_) => vec![],
             };
-            if output.is_empty() && last_sent.elapsed() >= SILENCE_MAX {
+            if output.is_empty() && !self.call.is_asked && last_sent.elapsed() >= SILENCE_MAX {
                 output = lines([Event::Alive]);
             }
             if !output.is_empty() {
@@ -148,12 +157,58 @@ impl Feed {
     }
 }
 
-impl IntoResponse for Feed {
+/// The same tap on the other nodes, by their names. Each piece of their bodies is whole lines.
+#[derive(Default)]
+struct Others(BTreeMap<String, BodyDataStream>);
+
+impl Others {
+    async fn follow_new(&mut self, call: &Call) {
+        let Some(cluster) = call.api.node.cluster.as_ref().filter(|_| !call.is_asked) else {
+            return;
+        };
+        for name in cluster.others() {
+            if !self.0.contains_key(&name)
+                && let Ok(response) = call.question.ask(cluster, &name, &[]).await
+                && response.status().is_success()
+            {
+                self.0.insert(name, response.into_body().into_data_stream());
+            }
+        }
+    }
+
+    async fn keep_following(mut self, call: &Call, viewer: &mpsc::Sender<Vec<u8>>) -> Infallible {
+        if call.api.node.cluster.is_none() || call.is_asked {
+            return pending().await;
+        }
+        let mut reviewed = Instant::now();
+        loop {
+            let mut ended = vec![];
+            for (name, pieces) in &mut self.0 {
+                match pieces.next().now_or_never() {
+                    Some(Some(Ok(piece))) => drop(viewer.send(piece.into()).await),
+                    Some(_) => ended.push(name.clone()),
+                    None => {}
+                }
+            }
+            self.0.retain(|name, _| !ended.contains(name));
+            sleep(PAUSE / 2).await;
+            if reviewed.elapsed() > REVIEW_INTERVAL {
+                self.follow_new(call).await;
+                reviewed = Instant::now();
+            }
+        }
+    }
+}
+
+struct Tap(Feed, Others);
+
+impl IntoResponse for Tap {
     fn into_response(self) -> Response {
-        let (viewer, mut outputs) = mpsc::channel(1);
-        tokio::spawn(self.run(viewer));
+        let ((viewer, mut outputs), Self(feed, others)) = (mpsc::channel(1), self);
+        let open = (!feed.call.is_asked).then(|| lines([Event::Open]));
+        tokio::spawn(feed.run(others, viewer));
         let rest = stream::poll_fn(move |cx| outputs.poll_recv(cx));
-        let all = stream::iter([lines([Event::Open])]).chain(rest).map(Ok::<_, Infallible>);
+        let all = stream::iter(open).chain(rest).map(Ok::<_, Infallible>);
         // The last asks nginx to pass each line on at once.
         let headers = [(CONTENT_TYPE, JSON_LINES), (CACHE_CONTROL, "no-store")];
         (headers, [("x-accel-buffering", "no")], Body::from_stream(all)).into_response()
@@ -168,7 +223,7 @@ fn describe(error: &Error) -> String {
     }
 }
 
-impl IntoResponses for Feed {
+impl IntoResponses for Tap {
     fn responses() -> Responses {
         let response =
             openapi::Response::builder().description("An event on each line, without end.");
@@ -184,7 +239,9 @@ async fn tap(
     Segments((vhost, exchange)): ExchangePath,
     Query(filter): Query<Filter>,
     Query(format): Query<Format>,
-) -> Reply<Feed> {
+) -> Reply<Tap> {
     let watch = call.inspect(&vhost)?.watch(&exchange, filter.pattern()?)?;
-    Ok(Feed { call, watch, format: format.capped(PAYLOAD_BYTES_MAX) })
+    let mut others = Others::default();
+    others.follow_new(&call).await;
+    Ok(Tap(Feed { call, watch, format: format.capped(PAYLOAD_BYTES_MAX) }, others))
 }

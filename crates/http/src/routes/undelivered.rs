@@ -124,6 +124,10 @@ impl Entry {
 impl Row for Entry {
     const IS_IN_ORDER: bool = true;
 
+    fn time(&self) -> u64 {
+        self.entry.last.0
+    }
+
     fn name(&self) -> &str {
         &self.names
     }
@@ -145,13 +149,11 @@ async fn list(
     Query(listing): Query<Listing>,
     Query(format): Query<Format>,
 ) -> Reply<Listed<Undelivered>> {
-    call.work(move |call| {
+    let rows = move |call: &Call| {
         let mut all = call.operator.undelivered(scope.vhost())?;
         all.retain(|entry| kind.is_none_or(|kind| kind == Kind::of(entry.mishap)));
         all.sort_by_key(|entry| Reverse((entry.last, entry.first)));
-        listing.of(&Vec::from_iter(all.into_iter().map(Entry::new)), |it| {
-            Undelivered::of(it, format, call)
-        })
-    })
-    .await
+        Ok(all.into_iter().map(Entry::new).collect())
+    };
+    listing.across_nodes(&call, rows, move |it, call| Undelivered::of(it, format, call)).await
 }

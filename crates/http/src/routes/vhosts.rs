@@ -52,11 +52,15 @@ impl Vhost {
     fn of(view: &VhostView, depths: &Depths, call: &Call, sampling: &Sampling) -> Self {
         let (alone, rates) = (slice::from_ref(view), &call.api.rates);
         let depth = depths.get(&view.name).copied().unwrap_or_default();
+        let others = call.api.node.cluster.iter().flat_map(|cluster| cluster.others());
         Self {
             name: view.name.to_string(),
             spec: VhostSpec::of(&view.settings),
             tracing: false,
-            cluster_state: [(call.api.node.name.clone(), "running")].into(),
+            cluster_state: others
+                .chain([call.api.node.name.clone()])
+                .map(|it| (it, "running"))
+                .collect(),
             recv_oct: view.traffic.read_bytes,
             send_oct: view.traffic.written_bytes,
             lengths: rates.lengths(alone, depth, sampling),
@@ -78,9 +82,12 @@ async fn list(
     Query(listing): Query<Listing>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<Listed<Vhost>> {
+    call.api.take_census().await;
     call.work(move |call| {
         let depths = depths(call, None)?;
-        listing.of(&call.operator.vhosts(None)?, |it| Vhost::of(it, &depths, call, &sampling))
+        listing.of(&call.api.census.vhosts(call.operator.vhosts(None)?), |it| {
+            Vhost::of(it, &depths, call, &sampling)
+        })
     })
     .await
 }
@@ -93,8 +100,9 @@ async fn show(
     Query(selection): Query<Selection>,
     Query(sampling): Query<Sampling>,
 ) -> Reply<One<Vhost>> {
+    call.api.take_census().await;
     call.work(move |call| {
-        let view = found(call.operator.vhosts(Some(&name))?.pop())?;
+        let view = found(call.api.census.vhosts(call.operator.vhosts(Some(&name))?).pop())?;
         Ok(selection.of(Vhost::of(&view, &depths(call, Some(&name))?, call, &sampling)))
     })
     .await

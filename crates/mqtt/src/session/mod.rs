@@ -149,6 +149,7 @@ impl Session for MqttSession {
     fn handle_closing(&mut self, cause: &Cause, out: &mut Output) {
         let code = match cause {
             Cause::ShuttingDown => Code::ServerShuttingDown,
+            Cause::Isolated => Code::UseAnotherServer,
             Cause::TakenOver => Code::SessionTakenOver,
             Cause::LoginTimeout | Cause::Silent => Code::KeepAliveTimeout,
             Cause::Unacknowledged { .. } | Cause::Closed(_) | Cause::VhostDeleted => {

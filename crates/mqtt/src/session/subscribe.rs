@@ -55,7 +55,7 @@ impl MqttSession {
     ) {
         let code = |(result, qos): (&Result<_, Error>, _)| match (result, qos) {
             (Ok(_), QoS::AtMostOnce) => Code::QoS0,
-            (Ok(_), QoS::AtLeastOnce) => Code::QoS1,
+            (Ok(_), QoS::AtLeastOnce) | (Ok(false), _) => Code::QoS1,
             (Ok(_), QoS::ExactlyOnce) => Code::QoS2,
             (Err(error), _) => match error.kind() {
                 ErrorKind::Invalid => Code::TopicFilterInvalid,

@@ -58,7 +58,7 @@ pub(crate) fn run(options: &Options) -> Result<(), Box<dyn Error>> {
             () = server.failed() => {}
         }
         actors.shutdown().await;
-        Ok(server.stop().await?)
+        server.stop().await
     })
 }
 

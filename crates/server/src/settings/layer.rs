@@ -12,12 +12,15 @@ use warren_core::Hashing;
 use warren_jwt::KeySetUrl;
 use warren_transport::{AllowedOrigin, IdentityField};
 
+use super::cluster::Peer;
 use super::trust::Demand;
 use super::values::{
     Filled, List, Listen, MessageSize, Network, Patience, Secret, Size, Text, Timeout, Word,
 };
 use super::{Protocol, SettingsError};
 use crate::log::LogFormat;
+
+const CLUSTER: &str = "Cluster";
 
 /// The flags that say which broker a command is about.
 #[derive(Debug, Default, clap::Args)]
@@ -76,6 +79,27 @@ pub(crate) struct Flags {
     /// A RabbitMQ or Warren export of definitions to import at the start
     #[arg(long, value_name = "FILE")]
     definitions: Option<PathBuf>,
+    /// This broker's name in its cluster
+    #[arg(long, value_name = "NAME", help_heading = CLUSTER)]
+    node: Option<String>,
+    /// Where to listen for the other nodes
+    #[arg(long, value_name = "ADDR:PORT", help_heading = CLUSTER)]
+    cluster: Option<Listen>,
+    /// Another node, and where it listens for nodes; may be repeated
+    #[arg(long, value_name = "NAME=HOST:PORT", help_heading = CLUSTER)]
+    peer: Option<Vec<Peer>>,
+    /// A file with the secret that all nodes share
+    #[arg(long, value_name = "FILE", help_heading = CLUSTER)]
+    cluster_secret_file: Option<PathBuf>,
+    /// A PEM file with this node's certificate, which puts TLS between the nodes
+    #[arg(long, value_name = "FILE", help_heading = CLUSTER)]
+    cluster_tls_certificate: Option<PathBuf>,
+    /// A PEM file with its private key [default: the certificate's file]
+    #[arg(long, value_name = "FILE", help_heading = CLUSTER)]
+    cluster_tls_key: Option<PathBuf>,
+    /// A PEM file with the authorities of the other nodes' certificates
+    #[arg(long, value_name = "FILE", help_heading = CLUSTER)]
+    cluster_tls_ca: Option<PathBuf>,
 }
 
 /// Each row is a key of the file, and in capitals after `WARREN_`, a variable.
@@ -143,6 +167,13 @@ keys! {
     min_free_disk: Text<Size>,
     login_timeout: Text<Timeout>,
     consumer_timeout: Text<Patience>,
+    node: Text<Filled<String>>,
+    cluster: Text<Listen>,
+    peer: List<Peer>,
+    cluster_secret_file: Text<Filled<PathBuf>>,
+    cluster_tls_certificate: Text<Filled<PathBuf>>,
+    cluster_tls_key: Text<Filled<PathBuf>>,
+    cluster_tls_ca: Text<Filled<PathBuf>>,
     log_level: Text<Level>,
     log_format: Text<Word<LogFormat>>,
 }
@@ -171,6 +202,13 @@ impl From<Flags> for Layer {
             tls_certificate: flags.tls_certificate.map(Filled).map(Text),
             tls_key: flags.tls_key.map(Filled).map(Text),
             definitions: flags.definitions.map(Filled).map(Text),
+            node: flags.node.map(Filled).map(Text),
+            cluster: flags.cluster.map(Text),
+            peer: flags.peer.map(List),
+            cluster_secret_file: flags.cluster_secret_file.map(Filled).map(Text),
+            cluster_tls_certificate: flags.cluster_tls_certificate.map(Filled).map(Text),
+            cluster_tls_key: flags.cluster_tls_key.map(Filled).map(Text),
+            cluster_tls_ca: flags.cluster_tls_ca.map(Filled).map(Text),
             ..Self::default()
         }
     }

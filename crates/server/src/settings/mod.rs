@@ -1,5 +1,6 @@
 //! The settings: a TOML file, then `WARREN_*` variables, then flags, each over the one before.
 
+mod cluster;
 mod layer;
 mod listeners;
 mod trust;
@@ -18,6 +19,7 @@ use tracing::Level;
 use warren_core::{Hashing, Limits};
 use warren_transport::{AllowedOrigin, TlsSettings};
 
+pub(crate) use self::cluster::ClusterSettings;
 use self::layer::Layer;
 pub(crate) use self::layer::{Flags, PlaceFlags};
 pub(crate) use self::listeners::Protocol;
@@ -41,6 +43,7 @@ pub(crate) struct Settings {
     pub(crate) proxies: ProxySettings,
     pub(crate) allowed_origins: Vec<AllowedOrigin>,
     pub(crate) tokens: Option<TokenSettings>,
+    pub(crate) cluster: Option<ClusterSettings>,
     /// An export to import at every start.
     pub(crate) definitions: Option<PathBuf>,
     /// Besides the default one.
@@ -60,7 +63,7 @@ pub(crate) struct Settings {
     pub(crate) log_format: LogFormat,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Admin {
     pub(crate) user: String,
     pub(crate) password: String,
@@ -97,6 +100,7 @@ impl Settings {
         let tls = trust::tls(&mut layer)?;
         let proxies = trust::proxies(&mut layer)?;
         let tokens = trust::tokens(&mut layer)?;
+        let cluster = cluster::cluster(&mut layer)?;
         let admin = match (layer.admin_user, layer.admin_password) {
             (None, None) => None,
             (Some(user), Some(password)) => Some(Admin { user: user.0.0, password: password.0 }),
@@ -109,6 +113,7 @@ impl Settings {
             proxies,
             allowed_origins: layer.allowed_origins.map(|list| list.0).unwrap_or_default(),
             tokens,
+            cluster,
             definitions: layer.definitions.map(|path| path.0.0),
             vhosts: layer.vhosts.into_iter().flat_map(|list| list.0).map(|name| name.0).collect(),
             admin,

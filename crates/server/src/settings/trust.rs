@@ -69,6 +69,8 @@ macro_rules! check_needs {
     };
 }
 
+pub(super) use check_needs;
+
 pub(super) fn tls(layer: &mut Layer) -> Result<Option<TlsSettings>, SettingsError> {
     check_needs!(layer:
         tls_key needs tls_certificate,
@@ -131,7 +133,7 @@ pub(super) fn tokens(layer: &mut Layer) -> Result<Option<TokenSettings>, Setting
     Ok(Some(TokenSettings { rules, keys }))
 }
 
-fn path(given: &Option<Text<Filled<PathBuf>>>) -> Option<PathBuf> {
+pub(super) fn path(given: &Option<Text<Filled<PathBuf>>>) -> Option<PathBuf> {
     given.as_ref().map(|it| it.0.0.clone())
 }
 

@@ -10,10 +10,10 @@ use fastrand::Rng;
 use warren_core::storage::*;
 use warren_core::{Definition, Message, QueueId};
 
-use super::disk::SimulatedDisk;
 use super::model::{Happening, Held, Model, Queues};
 use super::rig::*;
 use crate::error::{Error, Result};
+use crate::simulated::SimulatedDisk;
 
 const CRASHES_PER_SEED: usize = 25;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use warren_core::QueueId;
 use warren_core::storage::{Edit, NumberSet, Record};
 
-use super::disk::SimulatedDisk;
 use super::rig::*;
 use crate::check::{examine, repair_on};
 use crate::disk::{Access, Disk};
+use crate::simulated::SimulatedDisk;
 use crate::{Damage, Error, Loss, Report};
 
 const FIRST: &str = "0000000001-0.log";

@@ -6,9 +6,9 @@ use std::task::{Poll, Wake, Waker};
 use warren_core::QueueId;
 use warren_core::storage::*;
 
-use super::disk::SimulatedDisk;
 use super::rig::*;
 use crate::DataFolder;
+use crate::simulated::SimulatedDisk;
 
 struct Running {
     folder: DataFolder,

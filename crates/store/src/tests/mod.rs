@@ -1,6 +1,5 @@
 mod crashes;
 mod damage;
-mod disk;
 mod failures;
 mod kept;
 mod model;

@@ -6,14 +6,12 @@ use std::task::{Poll, Waker};
 use warren_core::storage::*;
 use warren_core::*;
 
-use super::disk::SimulatedDisk;
 use crate::Options;
 use crate::error::Result;
 use crate::recovery::{self, Parts};
+use crate::simulated::SimulatedDisk;
 
 pub(super) const SEGMENT_BYTES: u64 = 16 << 10;
-/// The reserve, and the free space to keep, are 64 KiB each.
-pub(super) const VOLUME_BYTES: u64 = 1 << 20;
 pub(super) const AMPLE_BYTES: u64 = 1 << 30;
 
 static BARE: Encoding =

@@ -5,8 +5,9 @@ use std::task::Waker;
 use warren_core::QueueId;
 use warren_core::storage::{Placement, Record};
 
-use super::disk::SimulatedDisk;
 use super::rig::*;
+use crate::simulated::SimulatedDisk;
+use crate::simulated::VOLUME_BYTES;
 
 /// How many segments there are, and their bytes.
 fn log_size(disk: &SimulatedDisk) -> (usize, u64) {

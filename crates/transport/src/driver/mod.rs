@@ -21,6 +21,8 @@ use crate::{Cause, Output, Session, wall_time};
 const EVICTION_TIME_MAX: Duration = Duration::from_secs(1);
 /// How long a silence shows that no more of it is on the way.
 const EVICTION_QUIET_TIME: Duration = Duration::from_millis(50);
+/// How long a closing connection waits for a cluster to hear of that.
+const LEAVE_TIME_MAX: Duration = Duration::from_secs(3);
 /// How long a closing connection may take to send its last bytes.
 const LAST_WRITE_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long it then waits for the client to close too.
@@ -310,6 +312,7 @@ impl<S: Session, L: Link> Connection<S, L> {
             if self.has_heard || ending != Ending::Disconnected {
                 client.note_ending(&ending.reason(), ending.is_goodbye());
             }
+            timeout(LEAVE_TIME_MAX, client.leave()).await.ok();
         }
         let (link, out) = (&mut self.link, &mut self.adapter.out);
         let last_write = poll_fn(|cx| link.poll_write(cx, &mut out.wire, &mut out.text_frames));

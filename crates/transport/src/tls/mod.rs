@@ -3,6 +3,7 @@
 mod failure;
 mod identity;
 mod pem;
+mod trust;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub(crate) use self::failure::ending_for;
 pub use self::identity::IdentityField;
 use self::identity::distinguished_name;
 pub use self::pem::{PemError, PemFile};
+pub use self::trust::Trust;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TlsSettings {
@@ -69,7 +71,7 @@ impl Certificates {
         self.loaded.lock().expiry
     }
 
-    pub(crate) fn accept(&self, stream: TcpStream) -> FallibleAccept<TcpStream> {
+    pub fn accept(&self, stream: TcpStream) -> FallibleAccept<TcpStream> {
         let config = Arc::clone(&self.loaded.lock().config);
         TlsAcceptor::from(config).accept(stream).into_fallible()
     }
@@ -140,12 +142,17 @@ fn certified_key(certificate: &Path, key: &Path) -> Result<CertifiedKey, PemErro
     }
 }
 
-fn client_verifier(clients: &ClientCertificates) -> Result<Arc<dyn ClientCertVerifier>, PemError> {
-    let (file, mut roots) = (PemFile::read(&clients.authorities)?, RootCertStore::empty());
+fn roots(file: &PemFile) -> Result<RootCertStore, PemError> {
+    let mut roots = RootCertStore::empty();
     for certificate in file.certificates()? {
         roots.add(certificate).map_err(|_| file.error("a certificate in it is not valid X.509"))?;
     }
-    let strict = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+    Ok(roots)
+}
+
+fn client_verifier(clients: &ClientCertificates) -> Result<Arc<dyn ClientCertVerifier>, PemError> {
+    let file = PemFile::read(&clients.authorities)?;
+    let strict = WebPkiClientVerifier::builder_with_provider(roots(&file)?.into(), provider());
     let builder = if clients.are_required { strict } else { strict.allow_unauthenticated() };
     builder.build().map_err(|cause| file.error(cause))
 }

@@ -171,7 +171,7 @@ impl Link for WebSocket {
     async fn close(&mut self, ending: &Ending) {
         let code = match ending {
             Ending::Requested | Ending::Agreed | Ending::Disconnected => CloseCode::Normal,
-            Ending::Broker(Cause::ShuttingDown) => CloseCode::Away,
+            Ending::Broker(Cause::ShuttingDown | Cause::Isolated) => CloseCode::Away,
             Ending::Broker(Cause::TooLarge { .. }) => CloseCode::Size,
             Ending::Broker(_) | Ending::Failed(_) | Ending::Idle | Ending::Late(_) => {
                 CloseCode::Policy

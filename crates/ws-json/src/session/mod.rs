@@ -123,6 +123,7 @@ impl Session for JsonSession {
             Cause::LoginTimeout | Cause::Unacknowledged { .. } => Code::Timeout,
             Cause::UserDeleted | Cause::TokenExpired => Code::Unauthorized,
             Cause::ShuttingDown
+            | Cause::Isolated
             | Cause::TakenOver
             | Cause::Silent
             | Cause::VhostDeleted

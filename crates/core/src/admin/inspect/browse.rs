@@ -40,7 +40,8 @@ impl Inspector {
     pub(super) fn readable_queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
         let topology = self.vhost.topology.read();
         self.check_peek(name, &topology)?;
-        topology.queue(name).cloned()
+        let queue = topology.queue(name)?;
+        self.courier_for(queue).map(|_| Arc::clone(queue))
     }
 
     /// Gives the first entries their messages, up to the one that reaches `bytes_max`. `None` stands
@@ -71,7 +72,8 @@ impl Inspector {
         let waiter = Arc::clone(&mailbox);
         let loaded = Box::new(move |it| waiter.post(Letter::Loaded(it), &mut Wakeups::default()));
         let load = Load { queue: queue.spec.id, sequences, bytes_max: LOAD_BYTES_MAX, loaded };
-        self.operator.broker.store().load(load);
+        let Some(store) = queue.store() else { return vec![] };
+        store.load(load);
         finished(&mailbox).await;
         let mut letters = VecDeque::new();
         mailbox.collect(&mut letters);

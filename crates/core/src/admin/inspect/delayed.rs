@@ -113,7 +113,9 @@ impl Inspector {
 
     fn annex(&self, action: Action, exchange: &str) -> Result<Option<Arc<Queue>>, Error> {
         self.check_exchange(action, exchange)?;
-        Ok(self.vhost.topology.read().named_exchange(exchange)?.and_then(|it| it.annex.clone()))
+        let annex =
+            self.vhost.topology.read().named_exchange(exchange)?.and_then(|it| it.annex.clone());
+        annex.map(|annex| self.courier_for(&annex).map(|_| annex)).transpose()
     }
 
     async fn read_step(&self, annex: &Queue, offset: u64) -> Vec<Option<Entry>> {
@@ -127,7 +129,7 @@ impl Inspector {
         annex: &Arc<Queue>,
         entries: Vec<Option<Entry>>,
     ) -> Result<u64, Error> {
-        let (mut courier, mut count) = (self.courier(), 0);
+        let (mut courier, mut count) = (self.courier_for(annex)?, 0);
         for Entry { message, place } in entries.into_iter().flatten() {
             if self.may_write_key(exchange, &message, &self.vhost.topology.read())
                 && let Some(place) = annex.extract(&place, &message, &mut courier.fallout)

@@ -25,6 +25,7 @@ use super::Operator;
 use crate::access::Rights;
 use crate::courier::Courier;
 use crate::error::Resource;
+use crate::queue::Queue;
 use crate::topology::{RESERVED_PREFIX, Topology};
 use crate::undelivered::Site;
 use crate::vhost::Vhost;
@@ -117,8 +118,9 @@ impl Inspector {
         self.operator.user().cloned().unwrap_or_default()
     }
 
-    fn courier(&self) -> Courier {
-        Courier::new(Arc::clone(self.operator.broker.store()), None)
+    /// Fails unless the queue works on this node.
+    fn courier_for(&self, queue: &Queue) -> Result<Courier, Error> {
+        self.operator.broker.guest_of(queue.spec.id.home())
     }
 
     fn check_queue(&self, action: Action, name: &str, topology: &Topology) -> Result<(), Error> {

@@ -61,7 +61,7 @@ impl Inspector {
         }
         Ok(Redrive {
             inspector: self.clone(),
-            courier: self.courier(),
+            courier: self.courier_for(&queue)?,
             count_max: count_max.unwrap_or(u64::MAX),
             bookmark,
             outcome: Redriven::default(),
@@ -84,6 +84,7 @@ impl Redrive {
         poll_fn(|cx| store.poll_room(bytes, cx.waker())).await;
 
         let vhost = Arc::clone(&self.inspector.vhost);
+        self.courier.check_base()?;
         for (stub, entry) in stubs.iter().zip(entries) {
             if self.outcome.count == self.count_max
                 || entry.is_some_and(|it| !self.examine(it, &vhost.topology.read()))

@@ -60,11 +60,12 @@ impl Inspector {
     ) -> Result<impl Future<Output = Result<u64, Error>> + use<>, Error> {
         check_pattern(&pattern)?;
         let (shelf, sieve) = (self.shelf(Action::Write, exchange)?, Sieve::new(Some(pattern)));
-        let (mut courier, mut count) = (self.courier(), 0);
+        let (mut courier, mut count) = (self.operator.broker.courier(None), 0);
         for shelf in shelf.iter() {
             for message in search(shelf, &sieve).filter(|it| !status::is_report(it)) {
                 let may_write = self.may_write_key(exchange, &message, &self.vhost.topology.read());
-                count += u64::from(may_write && shelf.withdraw(&message, &mut courier));
+                count +=
+                    u64::from(may_write && courier.withdraw(&self.vhost.name, shelf, &message));
                 if count.is_multiple_of(REMOVALS_PER_RECORD) {
                     courier.journal.flush();
                 }

@@ -53,7 +53,8 @@ impl Operator {
     pub fn sessions(&self, vhost: Option<&str>) -> Result<Vec<SessionView>, Error> {
         let mut all = vec![];
         for vhost in self.visible(vhost)? {
-            all.extend(vhost.sessions.lock().asleep().filter_map(SessionView::of));
+            let sessions = vhost.all_sessions();
+            all.extend(sessions.values().flat_map(|it| it.asleep()).filter_map(SessionView::of));
         }
         all.retain(|session| self.oversees(&session.user));
         Ok(all)
@@ -64,10 +65,16 @@ impl Inspector {
     /// Ends a session that has no client, as its expiry would, for whoever may delete its queue.
     pub async fn end_session(&self, name: &str) -> Result<(), Error> {
         self.check_queue(Action::Configure, name, &self.vhost.topology.read())?;
-        let mut courier = self.courier();
-        if !Registrar::new(&self.operator.broker, &self.vhost, &mut courier).discard(name) {
+        let (broker, queue) =
+            (&self.operator.broker, self.vhost.topology.read().queue(name).cloned());
+        let mut courier =
+            queue.map_or_else(|_| Ok(broker.courier(None)), |it| self.courier_for(&it))?;
+        let is_claimed = broker.node().is_some_and(|node| node.is_claimed(&self.vhost.name, name));
+        if is_claimed
+            || !Registrar::new(&self.operator.broker, &self.vhost, &mut courier).discard(name)
+        {
             let resource = Resource::named("session", name);
-            return Err(match self.vhost.is_claimed(name) {
+            return Err(match is_claimed || self.vhost.is_claimed(name) {
                 true => Error::InUse(resource),
                 false => Error::NotFound(resource),
             });

@@ -113,7 +113,8 @@ impl Work {
             return Arrival::Taken;
         }
         match (rules.overflow, admission) {
-            (Overflow::DropHead, _) | (Overflow::Refuse, Admission::Promised) => {}
+            (Overflow::DropHead, _)
+            | (Overflow::Refuse, Admission::Promised | Admission::Whole) => {}
             _ if self.has_room_for(1, body_bytes.into(), rules) => {}
             (Overflow::RefuseAndDeadLetter, _) if rules.forwards() => {
                 if entry.place.stored.is_none() && self.departure_bytes() > cx.allowance(true) {

@@ -1,23 +1,25 @@
 //! The clients on a map. Those that are alike are one node, so that a fleet fits.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use warren_core::{ClientId, ConnectionView, Name};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::topology::Chosen;
 use crate::call::Call;
+use crate::cluster::Inquiry;
+use crate::error::Reply;
 use crate::routes::connections::label;
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 struct Group {
     /// The same from call to call.
     id: String,
-    protocol: &'static str,
+    protocol: String,
     user: String,
     /// The client id or `connection_name`. Of several, what they start with, and then `*`.
     name: String,
@@ -46,68 +48,140 @@ pub(super) struct Consumers {
     queues: Vec<String>,
 }
 
-/// Those that use what is chosen, as far as the caller may see them. The busiest come first.
-pub(super) fn around(
-    call: &Call,
-    vhost: &str,
-    chosen: &Chosen,
-) -> (Vec<Publishers>, Vec<Consumers>) {
-    let mut connections = call.operator.connections();
-    connections.retain(|connection| connection.vhost == vhost);
-    (publishers(&connections, chosen), consumers(&connections, chosen))
+/// Asks the nodes of these queues who consumes from them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Uses {
+    vhost: Name,
+    queues: Vec<Name>,
 }
 
-fn publishers(connections: &[ConnectionView], chosen: &Chosen) -> Vec<Publishers> {
-    let names = HashSet::from_iter(chosen.exchanges.iter().map(|it| &it.spec.name));
-    let is_chosen = |(name, _): &&(Name, u64)| names.contains(name);
-    let publishing = connections.iter().filter(|it| it.exchanges.iter().any(|it| is_chosen(&it)));
-    let node = |(group, members): (Group, Vec<&ConnectionView>)| {
-        let mut sums = BTreeMap::<_, u64>::new();
-        for (name, count) in members.iter().flat_map(|it| &it.exchanges).filter(is_chosen) {
-            *sums.entry(name).or_default() += count;
+impl Inquiry for Uses {
+    const PATH: &str = "/part/map/uses";
+    type Part = Vec<(ClientId, Name)>;
+
+    fn answer(self, call: &Call) -> Reply<Self::Part> {
+        let queues =
+            self.queues.iter().filter_map(|name| call.operator.queue(&self.vhost, name).ok());
+        Ok(queues.flat_map(|queue| queue.consumers()).map(|it| (it.connection, it.queue)).collect())
+    }
+}
+
+/// Asks the nodes of the clients for those that publish to these exchanges, and for these consumers.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Clients {
+    vhost: Name,
+    exchanges: HashSet<Name>,
+    uses: Vec<(ClientId, Name)>,
+}
+
+/// Clients that are alike, by protocol, user and the stem of their names.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Crowds(BTreeMap<String, Crowd>);
+
+#[derive(Serialize, Deserialize)]
+struct Crowd {
+    group: Group,
+    stem: String,
+    delivered: u64,
+    /// The exchanges with how often each was published to, or the queues.
+    targets: BTreeMap<Name, u64>,
+}
+
+impl Inquiry for Clients {
+    const PATH: &str = "/part/map/clients";
+    /// Publishers, and consumers.
+    type Part = [Crowds; 2];
+
+    fn answer(self, call: &Call) -> Reply<Self::Part> {
+        let mut queues_of = HashMap::<ClientId, BTreeMap<Name, u64>>::default();
+        for (client, queue) in self.uses {
+            queues_of.entry(client).or_default().insert(queue, 0);
         }
-        let published =
-            |(name, published): (&Name, u64)| Published { name: name.to_string(), published };
-        Publishers { group, exchanges: sums.into_iter().map(published).collect() }
-    };
-    let mut all = Vec::from_iter(grouped(publishing).map(node));
-    all.sort_by_key(|it| {
-        Reverse(it.exchanges.iter().map(|it| it.published).sum::<u64>().checked_ilog2())
-    });
-    all
+        let [mut publishers, mut consumers] = Self::Part::default();
+        for connection in call.operator.connections().iter().filter(|it| it.vhost == self.vhost) {
+            let chosen = connection.exchanges.iter().filter(|it| self.exchanges.contains(&it.0));
+            publishers.add_client(connection, chosen.cloned().collect());
+            consumers.add_client(connection, queues_of.remove(&connection.id).unwrap_or_default());
+        }
+        Ok([publishers, consumers])
+    }
 }
 
-fn consumers(connections: &[ConnectionView], chosen: &Chosen) -> Vec<Consumers> {
-    let mut queues_of = HashMap::<ClientId, Vec<Name>>::default();
-    for consumer in chosen.queues.iter().flat_map(|queue| queue.consumers()) {
-        queues_of.entry(consumer.connection).or_default().push(consumer.queue);
+impl Crowds {
+    fn add_client(&mut self, connection: &ConnectionView, targets: BTreeMap<Name, u64>) {
+        if targets.is_empty() {
+            return;
+        }
+        let (protocol, user, name) =
+            (connection.arrival.protocol, &connection.user, label(connection));
+        let likeness = [protocol, user, stem(name)].join("\0");
+        let id = format!("{:016x}", xxh3_64(likeness.as_bytes()));
+        let group = Group {
+            id,
+            protocol: protocol.into(),
+            user: user.to_string(),
+            name: name.into(),
+            connections: 1,
+        };
+        self.add(
+            likeness,
+            Crowd {
+                group,
+                stem: stem(name).into(),
+                delivered: connection.traffic.delivered,
+                targets,
+            },
+        );
     }
-    let node = |(group, members): (Group, Vec<&ConnectionView>)| {
-        let queues = BTreeSet::from_iter(members.iter().flat_map(|it| &queues_of[&it.id]));
-        let delivered = members.iter().map(|it| it.traffic.delivered).sum();
-        Consumers { group, delivered, queues: queues.into_iter().map(Name::to_string).collect() }
-    };
-    let consuming = connections.iter().filter(|it| queues_of.contains_key(&it.id));
-    let mut all = Vec::from_iter(grouped(consuming).map(node));
-    all.sort_by_key(|it| Reverse(it.delivered.checked_ilog2()));
-    all
+
+    fn add(&mut self, likeness: String, more: Crowd) {
+        let Some(crowd) = self.0.get_mut(&likeness) else {
+            return drop(self.0.insert(likeness, more));
+        };
+        if crowd.group.name != more.group.name {
+            crowd.group.name = format!("{}*", crowd.stem);
+        }
+        crowd.group.connections += more.group.connections;
+        crowd.delivered += more.delivered;
+        more.targets
+            .into_iter()
+            .for_each(|(name, count)| *crowd.targets.entry(name).or_default() += count);
+    }
 }
 
-fn grouped<'a>(
-    connections: impl Iterator<Item = &'a ConnectionView>,
-) -> impl Iterator<Item = (Group, Vec<&'a ConnectionView>)> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for connection in connections {
-        let likeness = (connection.arrival.protocol, &connection.user, stem(label(connection)));
-        groups.entry(likeness).or_default().push(connection);
+/// Those that use what is chosen, as far as the caller may see them. The busiest come first.
+pub(super) async fn around(
+    call: &Call,
+    vhost: Name,
+    chosen: &Chosen,
+) -> Reply<(Vec<Publishers>, Vec<Consumers>)> {
+    let queues = chosen.queues.iter().map(|it| it.spec().name.clone()).collect();
+    let uses = call.inquire(Uses { vhost: vhost.clone(), queues }).await?.concat();
+    let exchanges = chosen.exchanges.iter().map(|it| it.spec.name.clone()).collect();
+    let mut sums = <[Crowds; 2]>::default();
+    for part in call.inquire(Clients { vhost, exchanges, uses }).await? {
+        for (sum, Crowds(crowds)) in sums.iter_mut().zip(part) {
+            crowds.into_iter().for_each(|(likeness, crowd)| sum.add(likeness, crowd));
+        }
     }
-    groups.into_iter().map(|((protocol, user, stem), members)| {
-        let id = format!("{:016x}", xxh3_64([protocol, user, stem].join("\0").as_bytes()));
-        let first = label(members[0]);
-        let is_one_name = members.iter().all(|member| label(member) == first);
-        let name = if is_one_name { first.into() } else { format!("{stem}*") };
-        (Group { id, protocol, user: user.to_string(), name, connections: members.len() }, members)
-    })
+    let [mut publishers, mut consumers] =
+        sums.map(|Crowds(crowds)| Vec::from_iter(crowds.into_values()));
+    publishers.sort_by_key(|it| Reverse(it.targets.values().sum::<u64>().checked_ilog2()));
+    consumers.sort_by_key(|it| Reverse(it.delivered.checked_ilog2()));
+    let published = |(name, published): (Name, u64)| Published { name: name.into(), published };
+    let publisher = |it: Crowd| Publishers {
+        group: it.group,
+        exchanges: it.targets.into_iter().map(published).collect(),
+    };
+    let consumer = |Crowd { group, delivered, targets, .. }| Consumers {
+        group,
+        delivered,
+        queues: targets.into_keys().map(String::from).collect(),
+    };
+    Ok((
+        publishers.into_iter().map(publisher).collect(),
+        consumers.into_iter().map(consumer).collect(),
+    ))
 }
 
 /// What comes before a serial number: a later word with a digit in it, or else digits at the end.

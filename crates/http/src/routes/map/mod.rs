@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+pub(super) use self::clients::{Clients, Uses};
 use self::clients::{Consumers, Publishers};
 use self::topology::{Chosen, ExchangeNode, QueueNode};
 use crate::call::Call;
@@ -89,16 +90,18 @@ async fn show(
     if wish.limit().max(wish.queue.len()).max(wish.exchange.len()) > NODES_MAX {
         return Err(ApiError::bad_request(format!("a map has at most {NODES_MAX} of each kind")));
     }
-    call.work(move |call| {
-        let (timestamp, mut omitted) = ((call.api.node.clock)().0, Omitted::default());
-        let chosen = Chosen::new(call, &vhost, &wish, &mut omitted)?;
-        let (mut publishers, mut consumers) = clients::around(call, &vhost, &chosen);
-        omitted.publishers = cut(&mut publishers, wish.limit());
-        omitted.consumers = cut(&mut consumers, wish.limit());
-        let exchanges = chosen.exchanges.iter().map(ExchangeNode::of).collect();
-        let queues = chosen.queues.iter().map(QueueNode::of).collect();
-        let bindings = chosen.bindings.iter().map(|binding| Link::of(binding)).collect();
-        Ok(One::new(Map { timestamp, publishers, exchanges, queues, consumers, bindings, omitted }))
-    })
-    .await
+    call.api.take_census().await;
+    let (timestamp, limit, name) = ((call.api.node.clock)().0, wish.limit(), vhost.as_str().into());
+    let choose = move |call: &Call| {
+        let mut omitted = Omitted::default();
+        Ok((Chosen::new(call, &vhost, &wish, &mut omitted)?, omitted))
+    };
+    let (chosen, mut omitted) = call.work(choose).await?;
+    let (mut publishers, mut consumers) = clients::around(&call, name, &chosen).await?;
+    omitted.publishers = cut(&mut publishers, limit);
+    omitted.consumers = cut(&mut consumers, limit);
+    let exchanges = chosen.exchanges.iter().map(ExchangeNode::of).collect();
+    let queues = chosen.queues.iter().map(QueueNode::of).collect();
+    let bindings = chosen.bindings.iter().map(|binding| Link::of(binding)).collect();
+    Ok(One::new(Map { timestamp, publishers, exchanges, queues, consumers, bindings, omitted }))
 }

@@ -102,7 +102,7 @@ impl Chosen {
             wanted.extend(sources_of(Destination::Queue(queue.spec().name.clone()))?);
             wanted.extend(queue.dead_letter_address().map(|(exchange, _)| exchange.clone()));
         }
-        let all = call.operator.exchanges(Some(vhost))?;
+        let all = call.api.census.exchanges(call.operator.exchanges(Some(vhost))?);
         if wish.name.as_deref().is_none_or(str::is_empty) {
             wanted.extend(noteworthy(&all));
         }

@@ -1,5 +1,7 @@
 //! A disk in memory that can lose power, run full and fail.
 
+#![cfg_attr(not(test), expect(dead_code, reason = "a cluster's simulation uses only a part"))]
+
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -8,31 +10,35 @@ use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::disk::{Access, Disk, File, Space};
+use crate::error::Result;
+use crate::node::Volume;
 
 /// A write reaches the disk in pieces of this size, each whole or not at all.
 const SECTOR: usize = 512;
+/// The reserve, and the free space to keep, are 64 KiB each.
+pub(crate) const VOLUME_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default)]
-pub(super) struct SimulatedDisk(Arc<Mutex<State>>);
+pub(crate) struct SimulatedDisk(Arc<Mutex<State>>);
 
 #[derive(Default)]
-pub(super) struct State {
+pub(crate) struct State {
     inodes: Vec<Inode>,
     names: Names,
     synced_names: Names,
     unsynced_names: Vec<Vec<(String, Option<usize>)>>,
     /// Every call fails once this many more changes or syncs have been asked for.
-    pub(super) life: Option<usize>,
+    pub(crate) life: Option<usize>,
     /// The name of the file that the last of them was for.
-    pub(super) died_at: String,
+    pub(crate) died_at: String,
     /// Less what other programs take.
-    pub(super) capacity: u64,
+    pub(crate) capacity: u64,
     /// Syncs of files whose names end so do nothing.
-    pub(super) skips_syncs_of: Option<&'static str>,
+    pub(crate) skips_syncs_of: Option<&'static str>,
     /// The next sync of such a file fails, and the one after claims success, as on Linux.
-    pub(super) fails_sync_of: Option<&'static str>,
-    pub(super) fails_reads: bool,
-    pub(super) bytes_read: u64,
+    pub(crate) fails_sync_of: Option<&'static str>,
+    pub(crate) fails_reads: bool,
+    pub(crate) bytes_read: u64,
 }
 
 type Names = BTreeMap<String, usize>;
@@ -103,7 +109,7 @@ impl State {
         self.unsynced_names.push(edits);
     }
 
-    pub(super) fn used(&self) -> u64 {
+    pub(crate) fn used(&self) -> u64 {
         self.names.values().map(|&inode| self.inodes[inode].bytes.len() as u64).sum()
     }
 
@@ -127,18 +133,18 @@ fn edit_names(names: &mut Names, edits: &[(String, Option<usize>)]) {
 }
 
 impl SimulatedDisk {
-    pub(super) fn new(capacity: u64) -> Self {
+    pub(crate) fn new(capacity: u64) -> Self {
         Self(Arc::new(Mutex::new(State { capacity, ..State::default() })))
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock()
     }
 
     /// Of what was not synced, any part survives.
-    pub(super) fn cut_power(&self, rng: &mut Rng) {
+    pub(crate) fn cut_power(&self, rng: &mut Rng) {
         let state = &mut *self.state();
-        let percent_kept = *rng.choice(&[0, 50, 50, 90]).unwrap();
+        let percent_kept = [0, 50, 50, 90][rng.usize(..4)];
         for edits in state.unsynced_names.drain(..) {
             if rng.u8(0..100) < percent_kept {
                 edit_names(&mut state.synced_names, &edits);
@@ -160,22 +166,22 @@ impl SimulatedDisk {
         }
     }
 
-    pub(super) fn files(&self) -> BTreeMap<String, Vec<u8>> {
+    pub(crate) fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let state = self.state();
         let file =
             |(name, &inode): (&String, &usize)| (name.clone(), state.inodes[inode].bytes.clone());
         state.names.iter().map(file).collect()
     }
 
-    pub(super) fn with_files(files: &BTreeMap<String, Vec<u8>>, capacity: u64) -> Self {
+    pub(crate) fn with_files(files: &BTreeMap<String, Vec<u8>>, capacity: u64) -> Self {
         let disk = Self::new(capacity);
-        files.iter().for_each(|(name, bytes)| disk.replace(name, bytes).unwrap());
+        files.iter().for_each(|(name, bytes)| disk.replace(name, bytes).expect("they fit"));
         disk
     }
 
-    pub(super) fn flip(&self, name: &str, offset: usize) {
+    pub(crate) fn flip(&self, name: &str, offset: usize) {
         let mut state = self.state();
-        let inode = state.inode(name).unwrap();
+        let inode = state.inode(name).expect("it is there");
         let flipped = state.inodes[inode].bytes[offset] ^ 0x10;
         state.change(inode, Change::Write(offset, vec![flipped]));
     }
@@ -238,10 +244,7 @@ impl Disk for SimulatedDisk {
     fn space(&self) -> io::Result<Space> {
         let state = self.state();
         state.check_alive()?;
-        Ok(Space {
-            free: state.capacity.saturating_sub(state.used()),
-            total: super::rig::VOLUME_BYTES,
-        })
+        Ok(Space { free: state.capacity.saturating_sub(state.used()), total: VOLUME_BYTES })
     }
 }
 
@@ -300,5 +303,44 @@ impl File for SimulatedFile {
             unsynced.drain(..).for_each(|change| change.apply(synced));
         }
         Ok(())
+    }
+}
+
+/// The folders of one node of a cluster. One that is made or removed is so at once for good.
+#[derive(Clone, Default)]
+pub struct SimulatedVolume(Arc<Mutex<BTreeMap<String, SimulatedDisk>>>);
+
+impl SimulatedVolume {
+    /// Returns what the next process finds. Whatever still works on this one has no effect on that.
+    pub fn after_power_cut(&self, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let survivor = |(name, disk): (&String, &SimulatedDisk)| {
+            let doomed = SimulatedDisk(Arc::new(Mutex::new(std::mem::take(&mut *disk.state()))));
+            disk.state().life = Some(0);
+            doomed.cut_power(&mut rng);
+            (name.clone(), doomed)
+        };
+        Self(Arc::new(Mutex::new(self.0.lock().iter().map(survivor).collect())))
+    }
+}
+
+impl Volume for SimulatedVolume {
+    fn folder(&self, name: &str) -> Result<Arc<dyn Disk>> {
+        let mut folders = self.0.lock();
+        let disk = folders.entry(name.into()).or_insert_with(|| SimulatedDisk::new(1 << 30));
+        Ok(Arc::new(disk.clone()))
+    }
+
+    fn folders(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.lock().keys().filter(|name| !name.is_empty()).cloned().collect())
+    }
+
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        self.0.lock().remove(name);
+        Ok(())
+    }
+
+    fn move_into(&self, _: &str, _: &str) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
     }
 }

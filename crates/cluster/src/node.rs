@@ -1,0 +1,148 @@
+//! What a node's tasks share.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::sync::{RwLock, watch};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use warren_core::cluster::{Decision, GROUPS, Home};
+use warren_core::{Broker, UnixMillis};
+use warren_store::{DataFolder, NodeFolder};
+
+use crate::gossip::{Bulletin, Peers};
+use crate::host::Hosted;
+use crate::raft::{Logs, SeatId};
+use crate::roster::Roster;
+use crate::site::Door;
+use crate::{Answerer, Network, Settings};
+
+pub(crate) struct Node {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) folder: Arc<NodeFolder>,
+    pub(crate) scratch: Mutex<Option<DataFolder>>,
+    pub(crate) logs: Logs,
+    /// Made with the data folder. A node that has lost that is a new voter, whatever its name.
+    pub(crate) disk: SeatId,
+
+    /// What it tells the others of itself.
+    pub(crate) bulletin: watch::Sender<Bulletin>,
+    pub(crate) peers: Peers,
+    pub(crate) roster: watch::Sender<Arc<Roster>>,
+    /// The index of the last entry of the definitions that it has applied, and that changed anything.
+    pub(crate) applied: watch::Sender<u64>,
+    /// The same, or the next one while the broker already shows a part of it.
+    pub(crate) applying: AtomicU64,
+    /// On its own last sitting, with that one's serial.
+    pub(crate) decisions: Mutex<Option<(u64, Vec<Decision>)>>,
+    pub(crate) hosted: Mutex<BTreeMap<SeatId, Arc<Hosted>>>,
+    pub(crate) doors: Mutex<BTreeMap<Home, Door>>,
+    /// A group has one site on a node, even while two of its replicas are there.
+    pub(crate) thrones: [tokio::sync::Mutex<()>; GROUPS],
+    /// Read by whoever relies on the definitions, and written to replace them all.
+    pub(crate) in_use: RwLock<()>,
+    pub(crate) is_replacing: AtomicBool,
+    pub(crate) is_open: AtomicBool,
+    pub(crate) answerer: OnceLock<Box<dyn Answerer>>,
+    /// For each other node, its home and the last figures that it gave.
+    pub(crate) figures: tokio::sync::Mutex<BTreeMap<String, crate::admin::FiguresSource>>,
+
+    /// Says that something above may have changed, other than how much is applied.
+    pub(crate) changed: watch::Sender<()>,
+    pub(crate) failure: OnceLock<String>,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Node {
+    pub(crate) fn core(&self) -> &warren_core::cluster::Node {
+        self.broker.node().expect("it was made for a cluster")
+    }
+
+    pub(crate) fn now(&self) -> UnixMillis {
+        (self.settings.clock)()
+    }
+
+    pub(crate) fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&self.roster.borrow())
+    }
+
+    pub(crate) fn announce(&self) {
+        self.changed.send_replace(());
+    }
+
+    /// Looks again whenever a change is announced.
+    pub(crate) async fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        let mut changed = self.changed.subscribe();
+        loop {
+            if let Some(found) = look() {
+                return found;
+            }
+            changed.changed().await.ok();
+        }
+    }
+
+    pub(crate) async fn until_applied(&self, index: u64) {
+        if *self.applied.borrow() < index {
+            self.applied.subscribe().wait_for(|&applied| applied >= index).await.ok();
+        }
+    }
+
+    pub(crate) fn edit_bulletin(&self, edit: impl FnOnce(&mut Bulletin)) {
+        let is_news = self.bulletin.send_if_modified(|bulletin| {
+            let before = bulletin.clone();
+            edit(bulletin);
+            *bulletin != before
+        });
+        if is_news {
+            self.announce();
+        }
+    }
+
+    /// It ends when the node stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    pub(crate) fn fail(&self, reason: impl Display) {
+        if !self.stopping.is_cancelled() {
+            self.failure.get_or_init(|| reason.to_string());
+            self.announce();
+        }
+    }
+
+    /// Ends the node. After damage, its next start sets its data aside and has it rebuilt.
+    pub(crate) async fn fail_for(&self, error: warren_store::Error) {
+        if let warren_store::Error::Damage(damage) = &error {
+            self.logs.put(crate::start::DAMAGE_NOTE, &damage.to_string()).await.ok();
+        }
+        self.fail(error);
+    }
+}
+
+/// For what waits for the disk, or takes as long as there are queues.
+pub(crate) async fn offload<T: Send + 'static, E: From<io::Error> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, E> {
+    spawn_blocking(work).await.map_err(io::Error::other)?
+}
+
+pub(crate) fn random() -> u64 {
+    getrandom::u64().expect("the operating system has a source of randomness")
+}
+
+/// MessagePack, with the names of fields, so that later versions can add some.
+pub(crate) fn encode(value: &impl serde::Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).expect("a vector takes any value")
+}
+
+pub(crate) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
