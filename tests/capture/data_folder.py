@@ -7,7 +7,7 @@
 import argparse
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from decimal import Decimal
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
@@ -17,6 +17,7 @@ import pika
 from helpers.amqp import Amqp, dead_letter_to
 from helpers.api import Api
 from helpers.broker import Broker
+from helpers.cluster import Cluster, Node
 from helpers.common import eventually
 from helpers.mqtt_device import Device
 from helpers.wire import Wire
@@ -169,7 +170,9 @@ def use_queue_features(amqp: Amqp, run: str) -> None:
 def leave_sessions(broker: Broker, run: str) -> None:
     """Leaves a session in the middle of each handshake, and retained messages."""
     device = Device(Wire(broker.ports.mqtt), 3).connect(run, keep=True)
-    device.subscribe(f"{run}/own").subscribe(f"$share/g/{run}/shared")
+    device.subscribe(f"{run}/own").subscribe(
+        f"$share/g/{run}/shared", 1 if isinstance(broker, Node) else 2
+    )
     publisher = broker.mqtt(5)
     for topic, qos in [("own", 2), ("own", 1), ("shared", 2)]:
         publisher.publish(f"{run}/{topic}", b"sent", qos)
@@ -206,22 +209,27 @@ def leave_timers(broker: Broker) -> None:
     amqp.publish("", brief, b"brief", delivery_mode=2, expiration="3000")
 
 
-def leave_a_rewritten_segment(broker: Broker) -> None:
-    """Each large message seals a segment, of which only the small ones stay."""
+def leave_a_rewritten_segment(broker: Broker, filler_bytes: int) -> None:
+    """Each large message seals a segment, of which only the small ones stay.
+
+    A node gets small fillers, since its Raft log would keep them.
+    """
     amqp = broker.amqp()
     kept, filler = amqp.queue(name="compacted"), amqp.queue(name="filler")
     for body in ("1", "2"):
         store(amqp, kept, body)
-        store(amqp, filler, "x" * (9 << 20))
+        store(amqp, filler, "x" * filler_bytes)
     amqp.ch.queue_delete(filler)
     eventually(lambda: broker.log_bytes() < 10_000)
 
 
-def write(target: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch, closing(Broker(Path(scratch))) as broker:
+def write(target: Path, is_node: bool) -> None:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        broker = Cluster(Path(scratch), "a")["a"] if is_node else Broker(Path(scratch))
+        stack.enter_context(closing(broker))
         define(broker.start('vhosts = ["north"]'))
         define_access(broker)
-        leave_a_rewritten_segment(broker)
+        leave_a_rewritten_segment(broker, 1 if is_node else 9 << 20)
         work(broker, "stopped")
         broker.restart(SIGTERM)
         # The checkpoint has all of the above, and only the log has the rest.
@@ -231,10 +239,12 @@ def write(target: Path) -> None:
         store(amqp, amqp.queue(name="last"), "last")
         leave_timers(broker)
         broker.stop(SIGKILL)
-        shutil.copytree(broker.data, target, ignore=shutil.ignore_patterns("reserve"))
+        shutil.copytree(broker.data, target, ignore=shutil.ignore_patterns("reserve", "scratch"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("target", type=Path, help="a folder that does not exist yet")
-    write(parser.parse_args().target)
+    parser.add_argument("--node", action="store_true", help="that of a cluster's only node")
+    options = parser.parse_args()
+    write(options.target, options.node)

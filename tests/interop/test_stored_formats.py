@@ -10,6 +10,8 @@ import pytest
 
 from helpers.api import Api
 from helpers.broker import Broker
+from helpers.cluster import Cluster
+from helpers.common import eventually
 from helpers.mqtt_device import Device
 from helpers.raw_mqtt import PUBREL
 from helpers.warren import ROOT
@@ -20,7 +22,9 @@ FOLDERS = ROOT / "tests/data-folders"
 LOGIN = "ada", "stored secret"
 # The queues and messages in each folder.
 COUNTS = {"format-1": (41, 78), "format-2": (50, 89), "format-3": (51, 90)}
-with_sessions = pytest.mark.parametrize("folder", ["format-2", "format-3"])
+OF_NODES = ["format-3-in-a-cluster", "format-4"]
+with_sessions = pytest.mark.parametrize("folder", ["format-2", "format-3", *OF_NODES])
+alone = pytest.mark.parametrize("folder", COUNTS)
 
 # Each body, with whether it is marked redelivered.
 QUEUES = {
@@ -78,7 +82,7 @@ ENCODINGS = [
 ]
 
 
-@pytest.fixture(params=COUNTS)
+@pytest.fixture(params=[*COUNTS, *OF_NODES])
 def folder(request):
     return request.param
 
@@ -92,18 +96,41 @@ def stored(folder, tmp_path, opened):
 
 
 @pytest.fixture(params=["first-start", "second-start"])
-def reopened(request, stored):
+def reopened(request, folder, tmp_path, opened):
     """The second start reads what this version has made of the folder."""
-    stored.start()
-    if request.param == "second-start":
-        stored.restart()
-    return stored
+    if folder in COUNTS:
+        broker = request.getfixturevalue("stored").start()
+        if request.param == "second-start":
+            broker.restart()
+        return broker
+
+    # Its second start is on another node, which has got everything from the first.
+    cluster = opened(Cluster(tmp_path, "a"))
+    cluster.login, first = LOGIN, cluster["a"]
+    shutil.copytree(FOLDERS / folder.removesuffix("-in-a-cluster"), first.data)
+    cluster.start()
+    if request.param == "first-start":
+        return first
+    second = cluster.add("b")
+    first.api(*LOGIN).put("cluster", "nodes", "b", json={"address": second.address})
+    cluster.start()
+    second.api(*LOGIN).delete("cluster", "nodes", "a")
+    eventually(second.states, {"b": "serving"})
+    first.kill()
+    cluster.nodes.remove(first)
+    return cluster.settle()["b"]
 
 
 def test_the_format_that_is_written_has_a_folder(broker):
     assert (FOLDERS / f"format-{int((broker.data / 'format').read_text())}").is_dir()
 
 
+def test_the_format_that_a_node_writes_has_a_folder(tmp_path, opened):
+    [node] = opened(Cluster(tmp_path, "a")).start()
+    assert f"format-{int((node.data / 'format').read_text())}" in OF_NODES
+
+
+@alone
 def test_check_finds_it_whole(stored, folder):
     queues, messages = COUNTS[folder]
     assert stored.check()[:2] == (
@@ -112,6 +139,7 @@ def test_check_finds_it_whole(stored, folder):
     )
 
 
+@alone
 def test_a_start_gives_it_the_newest_format(reopened):
     assert f"format-{int((reopened.data / 'format').read_text())}" == max(COUNTS)
 
@@ -130,7 +158,7 @@ def test_the_stored_user_manages_every_vhost(reopened, opened):
     assert permitted == {vhost["name"]: ".*" for vhost in api.get("vhosts")}
 
 
-@pytest.mark.parametrize("folder", ["format-3"])
+@pytest.mark.parametrize("folder", ["format-3", *OF_NODES])
 def test_access_policies_and_parameters(reopened, opened):
     api, grace = opened(Api(reopened.ports.http, *LOGIN)), reopened.amqp("south", "grace", LOGIN[1])
     user, vhost = api.get("users", "grace"), api.get("vhosts", "south")
@@ -220,14 +248,14 @@ def test_timers(reopened):
 
 @with_sessions
 @pytest.mark.parametrize("run", ["stopped", "killed"])
-def test_sessions(reopened, opened, run):
+def test_sessions(reopened, folder, opened, run):
     device = Device(opened(Wire(reopened.ports.mqtt)), 3)
     assert device.connect(run, keep=True, user=LOGIN[0], password=LOGIN[1]).session_present
     device.expect(PUBREL, 1)
     device.offer(f"{run}/own", b"repeat", qos=2, id=7)
     assert [(it.id, it.qos, it.dup, it.payload) for it in device.drain()] == [
         (2, 1, True, b"sent"),
-        (3, 2, True, b"sent"),
+        (3, 1 if folder == "format-4" else 2, True, b"sent"),
         (4, 2, True, b"first"),
         (5, 2, False, b"waiting"),
     ]

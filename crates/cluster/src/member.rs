@@ -65,7 +65,11 @@ async fn join(node: &Node, has_just_started: bool) -> Home {
         // Every change waits for the nodes that are in, so it catches up first.
         let leader = node.leader_of(None).map(|(leader, _)| leader);
         let theirs = leader.map(|it| node.peers.all.lock().get(&it).map_or(0, |peer| peer.applied));
-        let is_admitted = node.roster().members.get(name).is_some_and(|it| it.disk == Some(disk));
+        let is_admitted = node
+            .roster()
+            .members
+            .get(name)
+            .is_some_and(|it| it.disk == Some(disk) && it.duty != Duty::Removed);
         if let Some(index) = theirs.filter(|_| is_admitted && !node.is_replacing.load(SeqCst))
             && timeout(INTERVAL, node.until_applied(index)).await.is_ok()
         {

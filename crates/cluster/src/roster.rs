@@ -117,7 +117,9 @@ impl Roster {
     /// With the names of their nodes. The definitions' group has no number.
     pub(crate) fn seats_of(&self, group: Option<usize>) -> BTreeMap<SeatId, String> {
         let Some(group) = group else {
-            let staying = self.members.iter().filter(|(_, member)| member.duty != Duty::Removed);
+            // Every change waits for a node that is in, so that one must get them all.
+            let staying =
+                self.members.iter().filter(|(_, it)| it.duty != Duty::Removed || it.home.is_some());
             return staying
                 .filter_map(|(name, member)| Some((member.disk?, name.clone())))
                 .collect();
@@ -145,10 +147,9 @@ impl Roster {
                 return member.home.take();
             }
             RosterChange::Join { name, disk, join, has_just_started } => {
-                let member = self
-                    .members
-                    .get_mut(&name)
-                    .filter(|it| it.disk == Some(disk) && it.join != join)?;
+                let member = self.members.get_mut(&name).filter(|it| {
+                    it.disk == Some(disk) && it.join != join && it.duty != Duty::Removed
+                })?;
                 self.joins += 1;
                 (member.join, member.serial) = (join, 0);
                 if has_just_started && member.duty == Duty::Drained {

@@ -11,7 +11,7 @@ use crate::gossip::{INTERVAL, LEASE};
 use crate::node::Node;
 use crate::placement::replan;
 use crate::raft::{Proposal, is_in_charge, look};
-use crate::roster::{Duty, Roster, RosterChange};
+use crate::roster::{Duty, Member, Roster, RosterChange};
 
 /// A node that has not been heard from for so long is put out. It is longer than a lease.
 const SILENCE_MAX: Duration = Duration::from_secs(2);
@@ -118,6 +118,7 @@ impl Keeper {
         let has_enough = admitted == roster.members.len()
             || (2 * admitted > roster.members.len() && self.since.elapsed() > FORMING_TIME);
         let change = match leaver {
+            Some((_, Member { home: Some(home), .. })) => RosterChange::PutOut(*home),
             Some((name, _)) => RosterChange::Forget { name: name.clone() },
             None if !roster.is_formed && has_enough => RosterChange::Formed,
             None => return None,

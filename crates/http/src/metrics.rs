@@ -68,6 +68,7 @@ pub(crate) async fn totals(State(api): State<Arc<Api>>) -> Reply<Response> {
 
 /// For each vhost and queue that the caller may see.
 pub(crate) async fn per_object(call: Call) -> Reply<Response> {
+    call.api.refresh_figures().await;
     call.work(|Call { operator, .. }| {
         render(Scrape::PerObject(operator.vhosts(None)?, operator.queues(None)?))
     })

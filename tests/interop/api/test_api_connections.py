@@ -1,5 +1,7 @@
 """Connections, channels and consumers."""
 
+import time
+
 import pika
 import pytest
 
@@ -99,3 +101,11 @@ def test_a_consumer_that_stands_by_is_not_active(api, connect, vhost):
     first, second = client.consume(queue), client.consume(queue)
     found = {it["consumer_tag"]: it["active"] for it in api.get("consumers", vhost)}
     assert found == {first.tag: True, second.tag: False}
+
+
+@pytest.mark.warren_only
+def test_a_connection_to_an_idle_broker_has_the_time_at_which_it_came(broker):
+    time.sleep(0.05)
+    before = int(time.time() * 1000)
+    broker.amqp()
+    assert broker.api().get("connections")[0]["connected_at"] >= before

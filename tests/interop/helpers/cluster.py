@@ -1,12 +1,13 @@
 """Several brokers that are one cluster, and the network between them."""
 
 import random
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import permutations
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import requests
 
+from .api import Api
 from .broker import Broker
 from .common import HOST, WAIT, eventually
 from .relay import Relay
@@ -23,7 +24,7 @@ class Node(Broker):
         (cluster.folder / name).mkdir()
         super().__init__(cluster.folder / name)
         self.cluster, self.name, self.host = cluster, name, host
-        self.address = f"{host}:{CLUSTER_PORT}"
+        self.address, self.more_flags = f"{host}:{CLUSTER_PORT}", []
         self.secret_file = self.folder / "secret"
         self.secret_file.write_text(SECRET + "\n")
 
@@ -33,6 +34,7 @@ class Node(Broker):
             *("--node", self.name, "--cluster", self.address),
             *("--cluster-secret-file", self.secret_file),
             *(f"--peer={it.name}={self.cluster.route(self, it)}" for it in peers),
+            *self.more_flags,
         ]
 
     @property
@@ -50,7 +52,11 @@ class Node(Broker):
         return self.page("/ready").json().get("reason")
 
     def status(self):
-        return self.api().get("cluster")
+        with closing(Api(self.ports.http, *self.cluster.login)) as api:
+            return api.get("cluster")
+
+    def states(self):
+        return {member["name"]: member["state"] for member in self.status()["nodes"]}
 
     def kill(self):
         self.stop(SIGKILL)
@@ -69,8 +75,9 @@ class Cluster:
 
     def __init__(self, folder, names="abc", is_relayed=False):
         self.folder, self.nodes, self._made = folder, [], []
+        self.login = "guest", "guest"
         self._relays = {} if is_relayed else None
-        # Nodes need fixed addresses, and Linux has enough on loopback for every test to have its own.
+        # Nodes need fixed addresses, and Linux has enough on loopback for each test.
         self._network = "127.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 2))
         for name in names:
             self.add(name)
@@ -82,7 +89,7 @@ class Cluster:
         return next(node for node in self.nodes if node.name == name)
 
     def add(self, name):
-        """Returns a node that is not started yet."""
+        """Returns a node that is not started yet. Running ones reach it without a relay."""
         self._made.append(Node(self, name, f"{self._network}.{len(self._made) + 1}"))
         self.nodes.append(self._made[-1])
         return self.nodes[-1]
@@ -104,7 +111,7 @@ class Cluster:
         return self.settle()
 
     def settle(self, nodes=None):
-        """Waits until these are ready, and have all their replicas and the leaders that they should."""
+        """Waits until these are ready, in sync, and lead what they should."""
         nodes = nodes or self.nodes
         names = {node.name for node in nodes}
 
@@ -123,6 +130,9 @@ class Cluster:
         """The callee can still call the caller."""
         self._relays[caller, callee].swallow()
 
+    def bytes_between(self, one, other):
+        return self._relays[one, other].passed_bytes + self._relays[other, one].passed_bytes
+
     def isolate(self, node):
         for other in self.without(node):
             self.cut(node, other)
@@ -136,6 +146,14 @@ class Cluster:
     def home_of(self, queue, via=None):
         """The node on which a queue works."""
         return self[(via or self.nodes[0]).api().get("queues", "/", queue)["node"]]
+
+    def queue_on(self, node, arguments=None):
+        """Declares a durable queue whose group that node leads, bound to amq.topic by its name."""
+        amqp = node.amqp()
+        while self.home_of(name := amqp.queue(arguments), node) is not node:
+            amqp.ch.queue_delete(name)
+        amqp.ch.queue_bind(name, "amq.topic", name)
+        return name
 
     @property
     def ports(self):

@@ -12,7 +12,7 @@ class Relay:
 
     def __init__(self, target, host=HOST):
         self._target, self._host, self._lock = target, host, Lock()
-        self._is_swallowing = False
+        self._is_swallowing, self.passed_bytes = False, 0
         self._sockets, self._silenced = [], set()
         self._listener = socket.create_server((HOST, 0))
         self.port = self._listener.getsockname()[1]
@@ -75,6 +75,7 @@ class Relay:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 if source not in self._silenced:
+                    self.passed_bytes += len(data)
                     sink.sendall(data)
         if source not in self._silenced:
             _hang_up(sink)

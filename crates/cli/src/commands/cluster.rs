@@ -128,7 +128,9 @@ fn is_settled(status: &Value) -> bool {
 }
 
 fn has_any_part(status: &Value, name: &str) -> bool {
-    !is_settled(status) || member(status, name).is_some_and(|node| node["replicas"] != 0)
+    let mut data_groups = items(&status["groups"]).iter().skip(1);
+    data_groups
+        .any(|group| group["settled"] != true || items(&group["replicas"]).contains(&name.into()))
 }
 
 impl Patience {

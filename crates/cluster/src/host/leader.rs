@@ -30,7 +30,15 @@ pub(super) async fn lead_when_elected(
     let mut role = hosted.raft.server_metrics();
     loop {
         while role.borrow_watched().state != ServerState::Leader {
-            role.changed().await.map_err(io::Error::other)?;
+            if role.changed().await.is_err() {
+                let cause = look(&hosted.raft, |it| it.running_state.clone()).err();
+                let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
+                return Err(io::Error::other(format!(
+                    "Raft has stopped in {}{cause}",
+                    hosted.label()
+                ))
+                .into());
+            }
         }
         let Some(term) = look(&hosted.raft, |it| {
             is_in_charge(it, QUORUM_SILENCE_MAX).then_some(it.current_term)

@@ -122,7 +122,10 @@ pub(crate) async fn seat(
         let work = async {
             tokio::try_join!(leader::lead_when_elected(&host, &hosted), keep(&host, &hosted))
         };
-        if let Some(Err(error)) = retired.run_until_cancelled(work).await {
+        // The work of a retired seat fails, since its Raft has shut down.
+        if let Some(Err(error)) = retired.run_until_cancelled(work).await
+            && !retired.is_cancelled()
+        {
             host.fail_for(error).await;
         }
     });

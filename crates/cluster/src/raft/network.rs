@@ -173,6 +173,8 @@ impl RaftNetworkV2<Types> for Line {
             () = node.until(|| (!node.peers.is_reached(name)).then_some(())) => Err(io::ErrorKind::HostUnreachable.into()),
             sent = self.send(RaftCall::Snapshot(vote, meta), export) => sent,
         };
+        let sent = sent
+            .inspect_err(|error| tracing::debug!(node = name, %error, "a snapshot was not sent"));
         sent.map_err(|error| Unreachable::new(&error).into())
     }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use warren_core::{
     AckMode, Answer, Arrival, Bind, Binding, Broker, Client, Command, Consume, Credentials,
-    DeclareQueue, Destination, ENCODINGS, Event, LaneId, Message, MessageProperties, Outcome,
-    Pattern, Peer, Publish, QueueName, Request, Settle, Subject, Table, Value, Verdict,
+    DeclareQueue, Destination, Event, LaneId, Message, MessageProperties, Outcome, Pattern, Peer,
+    Publish, QueueName, Request, Settle, Subject, Table, Value, Verdict,
 };
 
 use super::ledger::{Label, Ledger};
@@ -172,7 +172,7 @@ impl Connection {
             if !ledger.borrow().is_closing {
                 ledger.borrow_mut().sent[publisher] = first + BURST;
                 for label in (first..first + BURST).map(|number| (publisher as u64, number)) {
-                    let properties = MessageProperties::new(ENCODINGS[0], &[]);
+                    let properties = MessageProperties::new(&super::PLAIN, &[]);
                     let message = Message::new(
                         EXCHANGE.into(),
                         Subject::dotted(""),

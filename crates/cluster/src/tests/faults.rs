@@ -2,16 +2,21 @@
 //!
 //! A seed fixes the faults and the network's delays. Raft's timeouts are drawn anew in each run.
 
+use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::prelude::*;
 
 use super::clients::{self, KEPT, WORKED};
 use super::world::{NAMES, World, address};
 
-const USUAL_SEEDS: &str = "0..1";
+const USUAL_SEEDS: &str = "1..2";
 const FAILOVER_TIME_MAX: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +44,14 @@ const FAULTS: [Fault; 10] = {
 
 #[test]
 fn nothing_confirmed_is_lost_invented_or_reordered() {
+    let time: fn(&mut Writer<'_>) -> fmt::Result =
+        |out| write!(out, "{:?}", turmoil::sim_elapsed().unwrap_or_default());
+    let of_raft =
+        std::env::var("FAULT_RAFT_LOG").map_or(LevelFilter::OFF, |it| it.parse().unwrap());
+    let targets = Targets::new().with_default(Level::DEBUG).with_target("openraft", of_raft);
+    let log =
+        tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_target(false).with_timer(time);
+    log.with_test_writer().finish().with(targets).init();
     let seeds = std::env::var("FAULT_SEEDS").unwrap_or(USUAL_SEEDS.into());
     let (first, end) = seeds.split_once("..").unwrap();
     (first.parse().unwrap()..end.parse().unwrap()).for_each(play);
@@ -161,12 +174,16 @@ fn audit(world: &mut World) {
     ledger.borrow_mut().is_closing = true;
     world.pass(Duration::from_secs(2));
     world.run_on(world.members[0], |cluster| clients::audit(Arc::clone(cluster.broker()), ledger));
-    for queue in WORKED.iter().chain(&KEPT) {
-        let what = format!("all that was confirmed to come from {queue}");
-        world.pass_until(&what, |world| world.ledger.borrow().missing(queue).is_empty());
+    let deliveries =
+        |world: &World| world.ledger.borrow().delivered.values().map(Vec::len).sum::<usize>();
+    let mut before = 0;
+    while std::mem::replace(&mut before, deliveries(world)) < before {
+        world.pass(Duration::from_secs(3));
     }
-    world.pass(Duration::from_secs(1));
     let ledger = world.ledger.borrow();
+    for queue in WORKED.iter().chain(&KEPT) {
+        assert_eq!(ledger.missing(queue), [], "{queue} has lost them");
+    }
     KEPT.iter().for_each(|queue| ledger.check_order(queue));
     println!("{} of {} were confirmed", ledger.confirmed.len(), ledger.sent.iter().sum::<u64>());
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -35,8 +36,9 @@ struct Wires(TcpListener);
 impl Network for Wires {
     fn accept(&self) -> Pending<'_, io::Result<Opening<'static>>> {
         Box::pin(async {
-            let (stream, _) = self.0.accept().await?;
-            Ok(Box::pin(async { Ok(Box::new(stream) as _) }) as Opening<'static>)
+            let (stream, _): (TcpStream, _) = self.0.accept().await?;
+            let opening: Opening<'static> = Box::pin(ready(Ok(Box::new(stream) as _)));
+            io::Result::Ok(opening)
         })
     }
 
@@ -81,10 +83,8 @@ async fn serve(
         secret: b"secret".into(),
         clock,
     };
-    let (folder, wires) = (
-        super::folder_on(host.borrow().volume.clone()),
-        TcpListener::bind(("0.0.0.0", PORT)).await?,
-    );
+    let folder = super::folder_on(host.borrow().volume.clone());
+    let wires = TcpListener::bind(("0.0.0.0", PORT)).await?;
     let cluster =
         Cluster::start(settings, folder, Limits::default(), Box::new(Wires(wires))).await?;
     let (jobs, mut waiting) = mpsc::unbounded_channel::<Job>();
@@ -141,7 +141,7 @@ impl World {
             let waited = self.sim.elapsed() - start;
             assert!(
                 waited < Duration::from_secs(90),
-                "waited in vain for {what}: {:#?}",
+                "waited in vain for {what}: {:?}",
                 self.statuses()
             );
             self.pass(10 * TICK);

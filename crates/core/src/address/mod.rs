@@ -3,6 +3,7 @@
 mod reply;
 
 use self::reply::Contents;
+pub(crate) use self::reply::Memento;
 pub(crate) use self::reply::{Notary, QUEUE_PREFIX, TOPIC_PREFIX};
 pub use self::reply::{ReplyTo, Secret};
 use crate::access::Rights;

@@ -46,6 +46,12 @@ impl ReplyTo {
         Self { is_topic: true, ..Self::queue(name) }
     }
 
+    /// Whether its token, for this user, may be too long to hold it.
+    pub(crate) fn may_be_remembered(&self, user: &str) -> bool {
+        let bytes = self.name.len() + self.correlation.as_ref().map_or(0, Vec::len) + user.len();
+        self.is_topic && 2 * bytes > TOKEN_BYTES_MAX
+    }
+
     /// Has the address remember a correlation id that not every responder can send back.
     pub fn with_correlation(self, id: Option<&[u8]>) -> Self {
         let correlation = id.filter(|id| !Properties::is_plain_correlation(id)).map(Vec::from);
@@ -58,6 +64,13 @@ pub(super) struct Contents {
     /// The stored user whose rights a reply must keep within, or empty if none need be asked.
     pub(super) requester: Name,
     pub(super) reply_to: ReplyTo,
+}
+
+/// What a token that is only a signature stands for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Memento {
+    signature: Signature,
+    contents: Vec<u8>,
 }
 
 /// What a broker signs with. It is stored, since requests outlive a restart.
@@ -78,7 +91,8 @@ pub(crate) struct Notary {
 /// The contents of the tokens that are only a signature.
 #[derive(Default)]
 struct Remembered {
-    contents: HashMap<Signature, Vec<u8>>,
+    /// Each with whether the other nodes of a cluster have been told.
+    contents: HashMap<Signature, (Vec<u8>, bool)>,
     /// The oldest first.
     order: VecDeque<Signature>,
     bytes: usize,
@@ -101,7 +115,7 @@ impl Notary {
         if token.len() <= TOKEN_BYTES_MAX || !contents.reply_to.is_topic {
             return token.into();
         }
-        self.remembered.lock().add(signature, bytes);
+        self.remembered.lock().add(signature, bytes, false);
         BASE64_URL_SAFE_NO_PAD.encode(signature).into()
     }
 
@@ -110,11 +124,23 @@ impl Notary {
         let token = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let (signature, bytes): (&Signature, _) = token.split_first_chunk()?;
         let bytes = match bytes {
-            [] => &self.remembered.lock().contents.get(signature)?.clone(),
+            [] => &self.remembered.lock().contents.get(signature)?.0.clone(),
             bytes => bytes,
         };
         self.mac(vhost, bytes).verify_truncated_left(signature).ok()?;
         postcard::from_bytes(bytes).ok()
+    }
+
+    /// What the other nodes must remember for a token, the first time that this is asked.
+    pub(crate) fn news_of(&self, token: &str) -> Option<Memento> {
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?.try_into().ok()?;
+        let mut remembered = self.remembered.lock();
+        let (bytes, is_told) = remembered.contents.get_mut(&signature)?;
+        (!std::mem::replace(is_told, true)).then(|| Memento { signature, contents: bytes.clone() })
+    }
+
+    pub(crate) fn remember(&self, Memento { signature, contents }: Memento) {
+        self.remembered.lock().add(signature, contents, true);
     }
 
     fn mac(&self, vhost: &str, bytes: &[u8]) -> Hmac<Sha256> {
@@ -124,15 +150,15 @@ impl Notary {
 }
 
 impl Remembered {
-    fn add(&mut self, signature: Signature, bytes: Vec<u8>) {
+    fn add(&mut self, signature: Signature, bytes: Vec<u8>, is_told: bool) {
         if self.contents.contains_key(&signature) {
             return;
         }
         self.bytes += bytes.len();
-        self.contents.insert(signature, bytes);
+        self.contents.insert(signature, (bytes, is_told));
         self.order.push_back(signature);
         while let Some(oldest) = self.order.pop_front_if(|_| self.bytes > REMEMBERED_BYTES_MAX) {
-            self.bytes -= self.contents.remove(&oldest).map_or(0, |bytes| bytes.len());
+            self.bytes -= self.contents.remove(&oldest).map_or(0, |(bytes, _)| bytes.len());
         }
     }
 }

@@ -100,7 +100,7 @@ impl Broker {
     }
 
     #[inline]
-    pub(crate) fn set_time(&self, now: UnixMillis) {
+    pub fn set_time(&self, now: UnixMillis) {
         self.clock().set(now);
     }
 

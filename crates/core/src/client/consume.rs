@@ -58,6 +58,8 @@ impl State {
         }
         let marks_redelivery = queue.spec.outlives_restart() && !queue.is_stream();
         let reading = marks_redelivery.then(|| self.courier.journal.open(queue.spec.id));
+        // An agent's client keeps the time itself.
+        let timeout_ms = timeout_ms.filter(|_| self.role == Role::Own);
         let mut subscription = Subscription::detached(lane_id, queue, reading, timeout_ms);
         subscription.attach(
             consume.label,

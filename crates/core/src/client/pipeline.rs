@@ -61,7 +61,7 @@ impl<Token: 'static> Client<Token> {
             (Routing::of(&mailbox.profile), Convoy::new(topology, requests.len()));
         let is_in_cluster = self.state.courier.abroad.is_some();
         while !(self.state.courier.is_turn_over()
-            || is_in_cluster && self.state.retains_first(requests, topology))
+            || is_in_cluster && self.state.moves_first(requests, topology))
             && let Some(Request { lane, command, token, quiet }) =
                 requests.pop_front_if(|it| is_pipelined(&it.command) && self.admits(it, waker))
         {

@@ -128,7 +128,7 @@ impl State {
     }
 
     /// Most clients ask for all their replies in one place, which is then signed once.
-    fn reply_token(
+    pub(super) fn reply_token(
         &mut self,
         reply_to: ReplyTo,
         topology: &Topology,

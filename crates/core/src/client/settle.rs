@@ -80,6 +80,7 @@ fn decide(
 ) -> Option<Fate> {
     let death = match outcome {
         Outcome::Accept => return None,
+        Outcome::Unseen => return Some(Fate::Requeue),
         Outcome::Reject => Death::Rejected,
         Outcome::Requeue | Outcome::Release => {
             let (rules, has_failed) = (queue.rules(), outcome == Outcome::Requeue);

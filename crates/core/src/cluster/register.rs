@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Errand, Home, Node};
+use crate::address::Memento;
 use crate::admin::is_skipped_by_import;
 use crate::clock::{Alarm, Sleeper};
 use crate::courier::Courier;
@@ -49,6 +50,8 @@ pub(crate) enum Matter {
         vhost: Name,
         message: Arc<Message>,
     },
+    /// As on a single broker, it is no part of what is stored.
+    Remember(Memento),
 }
 
 /// A vhost, and a name in it.
@@ -114,6 +117,7 @@ impl Broker {
                 });
             }
             Matter::Claim(key, presence) => outcome = register.claim(self, key, presence),
+            Matter::Remember(memento) => self.notary().remember(memento),
             Matter::Release(key, client) => register.release(self, key, client),
             Matter::Disown(queue, client) => {
                 remove_queue_if(self, queue, |spec| spec.owner == Some(client))

@@ -317,6 +317,8 @@ pub enum Outcome {
     Release,
     /// To the queue's dead-letter exchange, if it has one.
     Reject,
+    /// Back to its old place as if it had never left, since it has not reached the client.
+    Unseen,
 }
 
 impl Outcome {

@@ -82,6 +82,7 @@ async fn redrive(
     Segments((vhost, queue)): Segments<(String, String)>,
     Json(wish): Json<RedriveWish>,
 ) -> Reply<One<Redriven>> {
+    call.api.refresh_figures().await;
     let mut redrive = call.inspect(&vhost)?.redrive(&queue, wish.count)?;
     call.log_change();
     while in_time(redrive.step()).await? {

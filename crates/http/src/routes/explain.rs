@@ -219,6 +219,7 @@ async fn explain(
     Segments((vhost, exchange)): ExchangePath,
     Json(question): Json<Question>,
 ) -> Reply<One<Explanation>> {
+    call.api.refresh_figures().await;
     call.work(move |call| {
         let Question { routing_key, topic, properties, user, client_id } = question;
         let (inspector, now) = (call.inspect(&vhost)?, (call.api.node.clock)());

@@ -13,7 +13,7 @@ use crate::death::{last_queue, revive};
 use crate::error::Resource;
 use crate::queue::{Bookmark, Entry, Queue};
 use crate::topology::Topology;
-use crate::{Action, Error, Name};
+use crate::{Action, Error, Name, QueueId};
 
 /// What one step looks at, and so what shares a sync.
 const STEP_MESSAGES_MAX: usize = 1024;
@@ -47,6 +47,8 @@ pub struct Redrive {
     /// It leaves out those that die from now on, or a consumer that rejects them would keep this going.
     bookmark: Bookmark,
     outcome: Redriven,
+    /// For the queues of other homes, whose own figures lag: the messages and bytes that each would hold.
+    expected: BTreeMap<QueueId, (u64, u64)>,
 }
 
 impl Inspector {
@@ -65,6 +67,7 @@ impl Inspector {
             count_max: count_max.unwrap_or(u64::MAX),
             bookmark,
             outcome: Redriven::default(),
+            expected: BTreeMap::new(),
             queue,
         })
     }
@@ -121,7 +124,7 @@ impl Redrive {
     }
 
     fn target<'t>(
-        &self,
+        &mut self,
         name: &str,
         body_bytes: usize,
         topology: &'t Topology,
@@ -133,9 +136,23 @@ impl Redrive {
         let queue = queue.ok_or_else(|| Hindrance::NoQueue(name.into()))?;
         // Once one has had to stay, none may overtake it.
         let full = Hindrance::Full(name.into());
-        match self.outcome.skipped.contains_key(&full) || !queue.has_room_for(body_bytes as u64) {
+        match self.outcome.skipped.contains_key(&full) || !self.takes_room(queue, body_bytes as u64)
+        {
             true => Err(full),
             false => Ok(queue),
         }
+    }
+
+    fn takes_room(&mut self, queue: &Queue, body_bytes: u64) -> bool {
+        if self.courier.is_here(queue) || queue.is_stream() {
+            return queue.has_room_for(body_bytes);
+        }
+        let at_first = || {
+            let figures = queue.figures();
+            (figures.ready, figures.ready_body_bytes)
+        };
+        let (count, bytes) = self.expected.entry(queue.spec.id).or_insert_with(at_first);
+        (*count, *bytes) = (*count + 1, *bytes + body_bytes);
+        !queue.rules().is_exceeded_by(*count, *bytes)
     }
 }

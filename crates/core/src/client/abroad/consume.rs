@@ -62,7 +62,7 @@ impl State {
         queue: Arc<Queue>,
         timeout_ms: Option<u64>,
     ) -> ConsumerKey {
-        let (home, consume) = (queue.spec.id.home(), Consume { times_out: false, ..consume });
+        let home = queue.spec.id.home();
         let credit = Arc::clone(&self.lane(lane_id).shared_prefetch);
         let mut subscription = Subscription::detached(lane_id, queue, None, timeout_ms);
         subscription.attach(
@@ -146,7 +146,7 @@ impl State {
         let Some(agency) = self.travels().agencies.get_mut(&home) else { return };
         agency.taken_bytes += handed.message.size() as u64;
         if handed.needs_ack && agency.lanes.contains(&handed.lane.0) {
-            agency.chores.push(Chore::Settle(handed.lane, vec![(handed.tag, Outcome::Release)]));
+            agency.chores.push(Chore::Settle(handed.lane, vec![(handed.tag, Outcome::Unseen)]));
         }
     }
 

@@ -165,9 +165,34 @@ impl State {
         self.session().lasting_queue().map_or(client.0, |queue| queue.spec.id.0)
     }
 
+    /// Whether the first request must wait until every node knows something that it brings.
+    pub(in crate::client) fn moves_first<Token>(
+        &mut self,
+        requests: &mut VecDeque<Request<Token>>,
+        topology: &Topology,
+    ) -> bool {
+        self.tells_reply_address(requests, topology).is_some()
+            || self.retains_first(requests, topology)
+    }
+
+    /// The reply may come through any node.
+    fn tells_reply_address<Token>(
+        &mut self,
+        requests: &VecDeque<Request<Token>>,
+        topology: &Topology,
+    ) -> Option<()> {
+        let Command::Publish(publish) = &requests.front()?.command else { return None };
+        let reply_to = publish.reply.as_deref().filter(|it| it.may_be_remembered(&self.user()))?;
+        let token = self.reply_token(reply_to.clone(), topology).ok()??;
+        let (memento, errand) = (self.broker.notary().news_of(&token)?, Arc::default());
+        self.broker.node()?.agenda.add(Some(Matter::Remember(memento)), &errand);
+        self.wait_for(&errand);
+        Some(())
+    }
+
     /// A message is retained before it is routed, so that a subscriber who comes in between gets it
     /// one way or the other. Returns true if the first request must wait for that.
-    pub(in crate::client) fn retains_first<Token>(
+    fn retains_first<Token>(
         &mut self,
         requests: &mut VecDeque<Request<Token>>,
         topology: &Topology,
