@@ -201,9 +201,12 @@ def test_exchanges_queues_and_bindings(reopened):
     )
 
 
-def test_messages_and_their_flags(reopened):
-    amqp = reopened.amqp("/", *LOGIN)
-    assert {queue: amqp.drain_with_flags(queue) for queue in QUEUES} == QUEUES
+def test_messages_and_their_flags(reopened, folder):
+    amqp, expected = reopened.amqp("/", *LOGIN), dict(QUEUES)
+    if folder == "format-4":
+        for queue in ("stopped-waiting", "killed-waiting"):
+            expected[queue] = [*QUEUES[queue], (b"transient", False)]
+    assert {queue: amqp.drain_with_flags(queue) for queue in QUEUES} == expected
 
 
 def test_properties_from_every_protocol(reopened, folder):
@@ -253,12 +256,18 @@ def test_sessions(reopened, folder, opened, run):
     assert device.connect(run, keep=True, user=LOGIN[0], password=LOGIN[1]).session_present
     device.expect(PUBREL, 1)
     device.offer(f"{run}/own", b"repeat", qos=2, id=7)
-    assert [(it.id, it.qos, it.dup, it.payload) for it in device.drain()] == [
-        (2, 1, True, b"sent"),
-        (3, 1 if folder == "format-4" else 2, True, b"sent"),
-        (4, 2, True, b"first"),
-        (5, 2, False, b"waiting"),
-    ]
+    if folder == "format-4":
+        # There the third came from a shared queue at QoS 1, and so has gone back to that.
+        got = [device.take() for _ in range(4)]
+        assert [(it.id, it.qos, it.dup) for it in got[:2]] == [(2, 1, True), (4, 2, True)]
+        assert sorted(it.payload for it in got) == [b"first", b"sent", b"sent", b"waiting"]
+    else:
+        assert [(it.id, it.qos, it.dup, it.payload) for it in device.drain()] == [
+            (2, 1, True, b"sent"),
+            (3, 2, True, b"sent"),
+            (4, 2, True, b"first"),
+            (5, 2, False, b"waiting"),
+        ]
     device.publish(f"{run}/shared", b"still a member")
     assert device.next().payload == b"still a member"
 

@@ -18,6 +18,7 @@ use crate::roster::{Duty, MEMBERS_MAX, RosterChange};
 const CHANGE_TIME_MAX: Duration = Duration::from_secs(10);
 const FIGURES_INTERVAL: Duration = Duration::from_secs(1);
 const NAME_BYTES_MAX: usize = 63;
+const STALLED: &str = "its disk does not answer";
 
 #[derive(Debug)]
 pub struct Status {
@@ -34,7 +35,7 @@ pub struct MemberStatus {
     pub address: String,
     pub health: Health,
     pub shortage: Option<Shortage>,
-    /// Why it refuses a link, or is refused one.
+    /// Why it refuses a link or is refused one, or that its disk does not answer.
     pub problem: Option<String>,
 }
 
@@ -73,6 +74,8 @@ pub enum AdminError {
     TooMany,
     #[error("that would leave the cluster no node to serve it")]
     LastNode,
+    #[error("the node {0:?} is down; start it, or remove it first")]
+    OtherIsDown(String),
     #[error("that node is being removed")]
     Leaving,
     #[error("the cluster cannot do that now, since too few of its nodes are in reach")]
@@ -120,7 +123,7 @@ impl Cluster {
     /// As this node sees it.
     pub fn status(&self) -> Status {
         let (node, own) = (&self.0, self.0.bulletin.borrow().clone());
-        let (roster, bulletins) = (node.roster(), node.bulletins());
+        let (roster, bulletins) = (node.newest_roster(), node.bulletins());
         let mut names = Vec::from_iter(roster.members.keys());
         if names.is_empty() {
             names.extend(node.settings.peers.keys().chain([&node.settings.name]));
@@ -137,7 +140,9 @@ impl Cluster {
                 _ => Health::Joining,
             };
             let address = node.address_of(name).unwrap_or_else(|| node.settings.address.clone());
-            let problem = node.peers.all.lock().get(name).and_then(|peer| peer.problem.clone());
+            let stall = bulletin.filter(|it| it.is_stalled).map(|_| STALLED.into());
+            let problem =
+                node.peers.all.lock().get(name).and_then(|peer| peer.problem.clone()).or(stall);
             MemberStatus {
                 name: name.clone(),
                 address,
@@ -184,6 +189,13 @@ impl Cluster {
                 None => Some("it is no member"),
                 Some(Health::Drained) => Some("it is drained"),
                 Some(Health::Leaving) => Some("it is being removed"),
+                _ if own.is_stalled => Some(STALLED),
+                _ if own.home.is_none()
+                    && node.leader_of(None).is_some()
+                    && node.unreached(&roster).next().is_some() =>
+                {
+                    Some("it is not in touch with every other node")
+                }
                 _ if !node.has_lease() => Some("it is not in touch with a majority"),
                 _ if !own.is_serving => Some("the cluster is still forming"),
                 _ if groups.iter().any(|group| group.leader.is_none()) => {
@@ -194,22 +206,30 @@ impl Cluster {
         Status { members, groups, hindrance }
     }
 
-    /// Or gives a member a new address. It gets its share of the replicas once it is running.
+    /// It gets its share of the replicas once it is running. A member gets a new address, and stays.
     pub async fn add(&self, name: &str, address: &str) -> Result<(), AdminError> {
         Self::check_member(name, address)?;
         let roster = self.0.roster();
-        match roster.members.get(name) {
-            None if roster.members.len() >= MEMBERS_MAX => Err(AdminError::TooMany),
-            Some(member) if member.duty == Duty::Removed => Err(AdminError::Leaving),
-            _ => {
-                self.change(RosterChange::Add { name: name.into(), address: address.into() }).await
-            }
+        if !roster.members.contains_key(name) && roster.members.len() >= MEMBERS_MAX {
+            return Err(AdminError::TooMany);
         }
+        self.change(RosterChange::Add { name: name.into(), address: address.into() }).await
     }
 
     /// It is a member until its replicas are elsewhere.
     pub async fn remove(&self, name: &str) -> Result<(), AdminError> {
-        self.set_duty(name, Duty::Removed).await
+        let down = Vec::from_iter(
+            self.status().members.into_iter().filter(|it| it.health == Health::Down),
+        );
+        match down.first() {
+            Some(other)
+                if down.iter().all(|it| it.name != name)
+                    && self.0.roster().members.contains_key(name) =>
+            {
+                Err(AdminError::OtherIsDown(other.name.clone()))
+            }
+            _ => self.set_duty(name, Duty::Removed).await,
+        }
     }
 
     /// It closes its clients and hands on its groups, until it starts again or this is undone.

@@ -61,7 +61,11 @@ impl Caller {
         patience: Duration,
     ) -> io::Result<T> {
         // It is put back only after a whole exchange.
-        let mut link = match self.0.take().filter(|link| link.other.name == name) {
+        let mut link = match self
+            .0
+            .take()
+            .filter(|link| link.other.name == name && link.check_identity(node).is_ok())
+        {
             Some(link) => link,
             None => Link::dial(node, name).await?,
         };
@@ -98,6 +102,7 @@ pub(crate) async fn listen(node: Arc<Node>) {
 async fn serve(node: &Arc<Node>, mut link: Link) -> io::Result<()> {
     loop {
         let call = link.reader.read(IDLE_TIME_MAX).await?;
+        link.check_identity(node)?;
         // One that has joined since its hello must say so in another.
         let is_fellow =
             link.other.cluster.is_some() && link.other.cluster == node.bulletin.borrow().cluster;

@@ -36,8 +36,16 @@ pub(crate) async fn carry_all(
 ) -> Infallible {
     let mut carriers = JoinSet::new();
     loop {
-        let (to, deadline) = (office.next_destination().await, Instant::now() + PATIENCE);
-        while carriers.try_join_next().is_some() {}
+        let to = tokio::select! {
+                    to = office.next_destination() => to,
+                    Some(ended) = carriers.join_next() => {
+                        if let Some(panic) = ended.err().and_then(|it| it.try_into_panic().ok()) {
+        std::panic::resume_unwind(panic);
+        }
+                        continue;
+                    }
+                };
+        let deadline = Instant::now() + PATIENCE;
         let (node, office, log) = (Arc::clone(node), Arc::clone(&office), log.clone());
         carriers.spawn(Carrier { node, office, to, log, deadline }.run());
     }

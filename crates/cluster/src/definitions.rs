@@ -147,9 +147,13 @@ impl Machine {
 
     pub(crate) async fn export(&self) -> io::Result<Option<(Meta, Export)>> {
         let (node, stored) = (self.node()?, self.stored.lock().await);
-        let export =
-            |(meta, folder): &(Meta, String)| Ok((meta.clone(), node.folder.export_items(folder)?));
-        stored.as_ref().map(export).transpose().map_err(io::Error::other::<warren_store::Error>)
+        let (Some((meta, folder)), files) = (stored.clone(), Arc::clone(&node.folder)) else {
+            return Ok(None);
+        };
+        let export = move || {
+            files.read_items(&folder, |_| Some(())).and_then(|()| files.export_items(&folder))
+        };
+        Ok(Some((meta, offload(export).await.map_err(io::Error::other)?)))
     }
 }
 
@@ -160,7 +164,7 @@ fn apply(
 ) -> bool {
     meta.last_log_id = Some(log_id);
     match payload {
-        EntryPayload::Normal(Proposal::Motions { from, serial, motions }) => {
+        EntryPayload::Normal(Proposal::Motions { from, serial, motions, .. }) => {
             let is_next =
                 |it: &&mut crate::roster::Member| it.home == Some(from) && it.serial + 1 == serial;
             let Some(member) = roster.members.values_mut().find(is_next) else { return false };
@@ -190,7 +194,12 @@ fn publish(node: &Node, header: &Header) {
     let mut roster = header.roster.clone();
     roster.members.values_mut().for_each(|member| member.serial = 0);
     if **node.roster.borrow() != roster {
-        node.roster.send_replace(Arc::new(roster));
+        let (roster, mut newest) = (Arc::new(roster), node.newest_roster.lock());
+        if header.applied >= newest.0 {
+            *newest = (header.applied, Arc::clone(&roster));
+        }
+        drop(newest);
+        node.roster.send_replace(roster);
         node.announce();
     }
     node.applying.store(header.applied, SeqCst);

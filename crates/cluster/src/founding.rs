@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use warren_core::cluster::{GROUPS, Item};
 use warren_core::storage::Recovered;
 use warren_store::NodeFolder;
@@ -20,6 +20,8 @@ use crate::start::{IDENTITY_NOTE, Identity, StartError};
 
 /// How long a majority waits for the other members, of which one may have data to bring.
 const GATHERING_TIME: Duration = Duration::from_secs(5);
+/// How long a node without peers waits for a call from a cluster that it has been in.
+const LISTENING_TIME: Duration = Duration::from_secs(1);
 /// How long a node stands by a choice that has come to nothing.
 const BACKING_TIME: Duration = Duration::from_secs(10);
 
@@ -35,10 +37,14 @@ pub(crate) async fn find_cluster(
     node.edit_bulletin(|bulletin| bulletin.candidacy = Some(own).filter(|_| may_found));
     let (mut gathering, mut backing) = (Instant::now(), None::<(String, Instant)>);
     tracing::info!(?members, "waiting for the other nodes");
+    if members.len() == 1 && legacy.is_none() {
+        sleep(LISTENING_TIME).await;
+    }
     loop {
         let peers = node.peers.all.lock().clone();
         let formed = |peer: &&Peer| peer.is_reached && peer.bulletin.cluster.is_some();
-        let is_formed = peers.values().any(|peer| formed(&peer));
+        let has_called = |peer: &Peer| peer.heard.is_some() && peer.bulletin.cluster.is_some();
+        let is_formed = peers.values().any(|peer| formed(&peer) || has_called(peer));
         let ours = peers.values().filter(formed).find(|peer| peer.counts_us_in);
         if let Some(cluster) = ours.and_then(|peer| peer.bulletin.cluster) {
             if legacy.is_some() {

@@ -20,6 +20,7 @@ use crate::calls::{Call, Caller};
 use crate::link::REFUSAL;
 use crate::node::Node;
 use crate::raft::SeatId;
+use crate::roster::{Duty, Roster};
 
 pub(crate) const INTERVAL: Duration = Duration::from_millis(250);
 /// A node that does not answer within this is out of reach.
@@ -31,6 +32,7 @@ const COMPLAINT_SPACING: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bulletin {
     pub(crate) disk: SeatId,
+    pub(crate) address: String,
     pub(crate) cluster: Option<u64>,
     /// Until it is in a cluster.
     pub(crate) candidacy: Option<Candidacy>,
@@ -39,7 +41,11 @@ pub(crate) struct Bulletin {
     pub(crate) is_serving: bool,
     /// It is stopping, and wants to lead nothing.
     pub(crate) is_leaving: bool,
+    /// Its disk does not answer.
+    pub(crate) is_stalled: bool,
     pub(crate) shortage: Option<Shortage>,
+    /// The seats that the plan gives it, and whose replicas it has set aside.
+    pub(crate) lost: BTreeSet<SeatId>,
     /// The data groups whose sites it runs, each with a number that is higher for each later site.
     pub(crate) reigns: BTreeMap<usize, u64>,
     /// The groups that it leads, where the definitions' has no number.
@@ -123,10 +129,26 @@ impl Peers {
 }
 
 impl Node {
-    /// Its own settings have the last word.
+    /// Its own settings go before the roster, unless an operator has moved that node.
     pub(crate) fn address_of(&self, name: &str) -> Option<String> {
-        let of_roster = || Some(self.roster.borrow().members.get(name)?.address.clone());
-        self.settings.peers.get(name).cloned().or_else(of_roster)
+        let (roster, given) = (self.newest_roster(), self.settings.peers.get(name));
+        let member = roster.members.get(name).filter(|it| it.has_moved || given.is_none());
+        let of_caller = || Some(self.peers.all.lock().get(name)?.bulletin.address.clone());
+        let known = member.map(|it| &it.address).or(given).cloned();
+        known.or_else(|| roster.members.is_empty().then(of_caller).flatten())
+    }
+
+    /// The members that are in, and that this node does not reach or hear from.
+    pub(crate) fn unreached<'a>(&self, roster: &'a Roster) -> impl Iterator<Item = &'a String> {
+        let others = roster
+            .members
+            .iter()
+            .filter(|(name, it)| it.home.is_some() && **name != self.settings.name);
+        let is_in_touch =
+            |peer: &Peer| peer.is_reached && peer.heard.is_some_and(|it| it.elapsed() < PATIENCE);
+        others
+            .map(|(name, _)| name)
+            .filter(move |name| !self.peers.all.lock().get(*name).is_some_and(is_in_touch))
     }
 
     /// Its own, and those of the nodes that it reaches.
@@ -173,9 +195,15 @@ impl Node {
     }
 
     pub(crate) fn open_gate(&self) {
-        let shortage = self.claimant(|it| it.shortage.map(|it| it == Shortage::Disk));
-        let shortage =
-            shortage.map(|(is_disk, _)| if is_disk { Shortage::Disk } else { Shortage::Memory });
+        let (roster, own) = (self.roster(), self.bulletin.borrow().shortage);
+        let stays =
+            |name: &String| roster.members.get(name).is_some_and(|it| it.duty != Duty::Removed);
+        let peers = self.peers.all.lock();
+        let others = peers.iter().filter(|(name, peer)| peer.is_reached && stays(name));
+        let own = own.filter(|_| stays(&self.settings.name));
+        let shortages = others.filter_map(|(_, peer)| peer.bulletin.shortage).chain(own);
+        let shortage = shortages.max_by_key(|&it| it == Shortage::Disk);
+        drop(peers);
         let lease = self.peers.lease.lock().map(|lease| lease.1).unwrap_or_default();
         self.core().gate.renew(lease, shortage);
     }
@@ -208,13 +236,13 @@ pub(crate) async fn spread(node: Arc<Node>) {
     let mut pinged = BTreeSet::from([node.settings.name.clone()]);
     loop {
         let stranger = || {
-            let roster = node.roster();
-            node.settings
-                .peers
-                .keys()
-                .chain(roster.members.keys())
-                .find(|it| !pinged.contains(*it))
-                .cloned()
+            let roster = node.newest_roster();
+            // One that has lost its folder, and has no peers in its settings, knows only who calls it.
+            let callers = Vec::from_iter(
+                node.peers.all.lock().keys().filter(|_| roster.members.is_empty()).cloned(),
+            );
+            let mut known = node.settings.peers.keys().chain(roster.members.keys()).chain(&callers);
+            known.find(|it| !pinged.contains(*it)).cloned()
         };
         let name = node.until(stranger).await;
         pinged.insert(name.clone());
@@ -284,6 +312,7 @@ fn refuse_foreign(node: &Node, ping: &Ping) -> io::Result<()> {
 pub(crate) fn answer(node: &Node, name: &str, ping: Ping) -> io::Result<Pong> {
     refuse_foreign(node, &ping)?;
     let member = node.roster.borrow().members.get(name).map(|member| member.home);
+    let is_member = node.newest_roster().members.contains_key(name);
     let is_in = ping.bulletin.home.is_some() && member == Some(ping.bulletin.home);
     let mut grants_lease = is_in && node.may_grant_leases();
     node.edit_peer(name, |peer| {
@@ -291,5 +320,5 @@ pub(crate) fn answer(node: &Node, name: &str, ping: Ping) -> io::Result<Pong> {
             (ping.bulletin, ping.applied, Some(Instant::now()));
         grants_lease &= !peer.is_doomed;
     });
-    Ok(Pong { ping: node.ping(), is_member: member.is_some(), grants_lease })
+    Ok(Pong { ping: node.ping(), is_member, grants_lease })
 }

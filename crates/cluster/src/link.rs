@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use crate::Stream;
 use crate::node::{Node, decode, encode, random};
+use crate::raft::SeatId;
 
 /// Starts each side's first frame, before the version.
 const GREETING: &[u8] = b"warren cluster ";
@@ -39,13 +40,18 @@ pub(crate) struct Reader {
     bytes_max: usize,
 }
 
-pub(crate) struct Writer(WriteHalf<Box<dyn Stream>>);
+pub(crate) struct Writer {
+    half: WriteHalf<Box<dyn Stream>>,
+    /// The next frame is likely to be as long.
+    last_len: usize,
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub(crate) name: String,
     /// `None` for a node that is in none yet.
     pub(crate) cluster: Option<u64>,
+    disk: SeatId,
     nonce: [u64; 2],
 }
 
@@ -86,7 +92,8 @@ impl Reader {
 impl Writer {
     /// The link is of no more use if this is cancelled.
     pub(crate) async fn write(&mut self, value: &(impl Serialize + Sync)) -> io::Result<()> {
-        let mut frame = vec![0; 4];
+        let mut frame = Vec::with_capacity(self.last_len.min(READ_BYTES_MAX));
+        frame.extend([0; 4]);
         rmp_serde::encode::write_named(&mut frame, value).map_err(io::Error::other)?;
         self.write_frame(frame).await
     }
@@ -94,11 +101,12 @@ impl Writer {
     /// Its first four bytes are left for its length.
     async fn write_frame(&mut self, mut frame: Vec<u8>) -> io::Result<()> {
         let len = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+        self.last_len = frame.len();
         frame[..4].copy_from_slice(&len.to_be_bytes());
         for piece in frame.chunks(READ_BYTES_MAX) {
-            timeout(6 * USUAL_PATIENCE, self.0.write_all(piece)).await??;
+            timeout(6 * USUAL_PATIENCE, self.half.write_all(piece)).await??;
         }
-        timeout(6 * USUAL_PATIENCE, self.0.flush()).await?
+        timeout(6 * USUAL_PATIENCE, self.half.flush()).await?
     }
 }
 
@@ -149,8 +157,8 @@ impl Link {
         let (half, writer) = tokio::io::split(stream);
         let mut reader = Reader { half, buffer: BytesMut::new(), bytes_max: STRANGER_BYTES_MAX };
         let (name, cluster) = (node.settings.name.clone(), node.bulletin.borrow().cluster);
-        let own = encode(&Hello { name, cluster, nonce: [random(), random()] });
-        let mut writer = Writer(writer);
+        let own = encode(&Hello { name, cluster, disk: node.disk, nonce: [random(), random()] });
+        let mut writer = Writer { half: writer, last_len: 0 };
         writer.write_frame([&[0; 4], GREETING, &[VERSION], &own].concat()).await?;
         let theirs = reader.read_frame(HANDSHAKE_TIME_MAX).await?;
         let theirs = match theirs.strip_prefix(GREETING) {
@@ -166,7 +174,13 @@ impl Link {
         Ok((Self { reader, writer, other: decode(theirs)? }, proofs))
     }
 
-    fn check_identity(&self, node: &Node) -> io::Result<()> {
+    pub(crate) fn check_identity(&self, node: &Node) -> io::Result<()> {
+        let Hello { name, disk, .. } = &self.other;
+        if node.newest_roster().members.get(name).is_some_and(|it| it.former_disks.contains(disk)) {
+            return Err(refused(format!(
+                "the node {name:?} has had another data folder since this one"
+            )));
+        }
         match (self.other.cluster, node.bulletin.borrow().cluster) {
             (Some(theirs), Some(ours)) if theirs != ours => Err(refused(format!(
                 "they belong to different clusters, {ours:016x} and {theirs:016x}"

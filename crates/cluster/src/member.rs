@@ -14,13 +14,15 @@ use warren_core::cluster::{Decision, Home, Sitting};
 use crate::calls::{Call, Caller};
 use crate::carrier;
 use crate::gossip::INTERVAL;
-use crate::node::{Node, random};
+use crate::node::{Node, encode, random};
 use crate::raft::Proposal;
 use crate::roster::{Duty, Member, RosterChange};
 use crate::site::Reception;
 
 /// A node that has had no lease for so long closes its clients.
 const ISOLATION_TIME_MAX: Duration = Duration::from_secs(4);
+/// Of two nodes that have been out of touch for so long, although both are in, one leaves.
+const ESTRANGEMENT_TIME_MAX: Duration = Duration::from_secs(4);
 /// How long a proposal may take before it is made again.
 const PROPOSAL_PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(25);
@@ -50,6 +52,9 @@ pub(crate) async fn take_part(node: Arc<Node>) {
             return;
         }
         tracing::warn!(reason, "this node is out of the cluster, and closes its clients");
+        // The leader may still hear it, and then would not do this itself.
+        let leave = Proposal::Roster(RosterChange::PutOut(home));
+        timeout(PROPOSAL_PATIENCE, node.propose(&mut Caller::default(), leave)).await.ok();
     }
 }
 
@@ -70,7 +75,9 @@ async fn join(node: &Node, has_just_started: bool) -> Home {
             .members
             .get(name)
             .is_some_and(|it| it.disk == Some(disk) && it.duty != Duty::Removed);
-        if let Some(index) = theirs.filter(|_| is_admitted && !node.is_replacing.load(SeqCst))
+        let is_in_touch = node.unreached(&node.roster()).next().is_none();
+        if let Some(index) =
+            theirs.filter(|_| is_admitted && is_in_touch && !node.is_replacing.load(SeqCst))
             && timeout(INTERVAL, node.until_applied(index)).await.is_ok()
         {
             let change = RosterChange::Join { name: name.clone(), disk, join, has_just_started };
@@ -87,6 +94,7 @@ async fn join(node: &Node, has_just_started: bool) -> Home {
 
 /// Lets clients come while it may, and returns why the stay is over.
 async fn stay(node: &Node, home: Home) -> &'static str {
+    let mut last_in_touch = Instant::now();
     let (mut last_lease, mut changed) = (Instant::now(), node.changed.subscribe());
     loop {
         let roster = node.roster();
@@ -98,6 +106,15 @@ async fn stay(node: &Node, home: Home) -> &'static str {
             last_lease = Instant::now();
         } else if last_lease.elapsed() > ISOLATION_TIME_MAX {
             return "it cannot reach a majority";
+        }
+        let leader = node.leader_of(None).map(|(leader, _)| leader);
+        let prevails =
+            |other: &String| leader.as_ref() == Some(other) || *other < node.settings.name;
+        let is_leader = leader.as_ref() == Some(&node.settings.name);
+        if is_leader || !node.has_lease() || !node.unreached(&roster).any(prevails) {
+            last_in_touch = Instant::now();
+        } else if last_in_touch.elapsed() > ESTRANGEMENT_TIME_MAX {
+            return "it is not in touch with every other node";
         }
         let was_serving = node.bulletin.borrow().is_serving;
         let is_serving = node.is_open.load(SeqCst)
@@ -123,11 +140,12 @@ async fn bring_motions(node: &Node, home: Home) -> Infallible {
             let (mut sitting, mut decisions) = (node.core().agenda.next_sitting().await, vec![]);
             if !sitting.motions.is_empty() {
                 serial += 1;
+                let bytes = sitting.motions.iter().map(|motion| encode(motion).len()).sum();
                 let motions = std::mem::take(&mut sitting.motions).into();
                 decisions = decide(
                     node,
                     &mut caller,
-                    Proposal::Motions { from: home, serial, motions },
+                    Proposal::Motions { from: home, serial, motions, bytes },
                     serial,
                 )
                 .await;

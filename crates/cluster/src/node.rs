@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, watch};
 use tokio::task::spawn_blocking;
@@ -36,6 +38,8 @@ pub(crate) struct Node {
     pub(crate) bulletin: watch::Sender<Bulletin>,
     pub(crate) peers: Peers,
     pub(crate) roster: watch::Sender<Arc<Roster>>,
+    /// The latest that it has ever had, and when. After a start, the other is old until there is a leader.
+    pub(crate) newest_roster: Mutex<(u64, Arc<Roster>)>,
     /// The index of the last entry of the definitions that it has applied, and that changed anything.
     pub(crate) applied: watch::Sender<u64>,
     /// The same, or the next one while the broker already shows a part of it.
@@ -43,6 +47,8 @@ pub(crate) struct Node {
     /// On its own last sitting, with that one's serial.
     pub(crate) decisions: Mutex<Option<(u64, Vec<Decision>)>>,
     pub(crate) hosted: Mutex<BTreeMap<SeatId, Arc<Hosted>>>,
+    /// The seats whose replicas have been found damaged, until they are given up.
+    pub(crate) damaged: Mutex<BTreeMap<SeatId, warren_store::Damage>>,
     pub(crate) doors: Mutex<BTreeMap<Home, Door>>,
     /// A group has one site on a node, even while two of its replicas are there.
     pub(crate) thrones: [tokio::sync::Mutex<()>; GROUPS],
@@ -72,6 +78,10 @@ impl Node {
 
     pub(crate) fn roster(&self) -> Arc<Roster> {
         Arc::clone(&self.roster.borrow())
+    }
+
+    pub(crate) fn newest_roster(&self) -> Arc<Roster> {
+        Arc::clone(&self.newest_roster.lock().1)
     }
 
     pub(crate) fn announce(&self) {
@@ -106,9 +116,16 @@ impl Node {
         }
     }
 
-    /// It ends when the node stops.
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    /// It ends when the node stops. Its panic ends the node, which would otherwise limp on.
+    pub(crate) fn spawn(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
+        let node = Arc::clone(self);
+        self.tasks.spawn(async move {
+            if let Some(Err(_)) =
+                node.stopping.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await
+            {
+                node.fail("a task of the cluster has panicked");
+            }
+        });
     }
 
     pub(crate) fn fail(&self, reason: impl Display) {
@@ -118,12 +135,19 @@ impl Node {
         }
     }
 
-    /// Ends the node. After damage, its next start sets its data aside and has it rebuilt.
-    pub(crate) async fn fail_for(&self, error: warren_store::Error) {
-        if let warren_store::Error::Damage(damage) = &error {
-            self.logs.put(crate::start::DAMAGE_NOTE, &damage.to_string()).await.ok();
+    /// Has a damaged replica rebuilt, where there are enough others. Anything else ends the node.
+    pub(crate) fn fail_in(&self, seat: SeatId, error: warren_store::Error) {
+        match error {
+            warren_store::Error::Damage(damage) if self.can_rebuild(seat) => {
+                self.damaged.lock().entry(seat).or_insert(damage);
+                self.announce();
+            }
+            error => self.fail(error),
         }
-        self.fail(error);
+    }
+
+    pub(crate) fn can_rebuild(&self, seat: SeatId) -> bool {
+        seat != self.disk && self.newest_roster().members.len() > 2
     }
 }
 
@@ -140,7 +164,13 @@ pub(crate) fn random() -> u64 {
 
 /// MessagePack, with the names of fields, so that later versions can add some.
 pub(crate) fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    rmp_serde::to_vec_named(value).expect("a vector takes any value")
+    encode_with_room(value, 128)
+}
+
+pub(crate) fn encode_with_room(value: &impl serde::Serialize, bytes: usize) -> Vec<u8> {
+    let mut output = Vec::with_capacity(bytes);
+    rmp_serde::encode::write_named(&mut output, value).expect("a vector takes any value");
+    output
 }
 
 pub(crate) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {

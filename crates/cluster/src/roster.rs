@@ -24,6 +24,10 @@ pub(crate) struct Roster {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) address: String,
+    /// Whether an operator has changed that, which then overrides the nodes' settings.
+    pub(crate) has_moved: bool,
+    /// Those that it had before this one. A machine that comes back with one is refused.
+    pub(crate) former_disks: Vec<SeatId>,
     /// Its seat among the voters on the definitions, once it has been heard from.
     pub(crate) disk: Option<SeatId>,
     /// While it is in.
@@ -63,7 +67,7 @@ pub(crate) struct Seat {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum RosterChange {
-    /// Or gives a member a new address.
+    /// Or gives a member a new address, and ends its removal.
     Add {
         name: String,
         address: String,
@@ -88,6 +92,8 @@ pub(crate) enum RosterChange {
         name: String,
     },
     Rebalance,
+    /// Its node no longer has its replica.
+    GiveUp(SeatId),
     /// It counts only if it has the next version.
     Replan(Plan),
     Formed,
@@ -138,12 +144,18 @@ impl Roster {
         match change {
             RosterChange::Add { name, address } => {
                 if self.members.len() < MEMBERS_MAX || self.members.contains_key(&name) {
-                    self.members.entry(name).or_default().address = address;
+                    let member = self.members.entry(name).or_default();
+                    member.has_moved |= !member.address.is_empty() && member.address != address;
+                    member.address = address;
+                    if member.duty == Duty::Removed {
+                        (member.duty, self.wants_rebalance) = (Duty::Full, true);
+                    }
                 }
             }
             RosterChange::Admit { name, disk } => {
                 let member = self.members.get_mut(&name).filter(|it| it.disk != Some(disk))?;
-                self.wants_rebalance |= member.disk.replace(disk).is_none();
+                self.wants_rebalance |= member.disk.is_none();
+                member.former_disks.extend(member.disk.replace(disk));
                 return member.home.take();
             }
             RosterChange::Join { name, disk, join, has_just_started } => {
@@ -171,6 +183,10 @@ impl Roster {
             RosterChange::Forget { name } => {
                 self.members.get(&name).filter(|it| it.duty == Duty::Removed)?;
                 return self.members.remove(&name)?.home;
+            }
+            RosterChange::GiveUp(id) => {
+                self.plan.seats.iter_mut().for_each(|seats| seats.retain(|seat| seat.id != id));
+                self.plan.version += 1;
             }
             RosterChange::Rebalance => self.wants_rebalance = true,
             RosterChange::Replan(plan) if plan.version == self.plan.version + 1 => {

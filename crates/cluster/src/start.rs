@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -12,15 +13,13 @@ use warren_store::{Damage, Error, NodeFolder};
 
 use crate::calls::Caller;
 use crate::gossip::Bulletin;
-use crate::host::{self, SEATS_NOTE, Seats};
+use crate::host::{self, ROSTER_NOTE, SEATS_NOTE, Seats};
 use crate::node::{Node, offload, random};
 use crate::raft::{Logs, Machine, Proposal, SeatId};
 use crate::roster::RosterChange;
 use crate::{Cluster, Network, Settings, calls, founding, gossip, member};
 
 pub(crate) const IDENTITY_NOTE: &str = "identity";
-/// What a running node has found damaged.
-pub(crate) const DAMAGE_NOTE: &str = "damage";
 /// For each of the steps with which a node leaves in good order.
 const FAREWELL_TIME_MAX: Duration = Duration::from_millis(1500);
 
@@ -78,10 +77,7 @@ impl Cluster {
         node.spawn(gossip::spread(Arc::clone(&node)));
         let host = Arc::clone(&node);
         node.spawn(async move {
-            match run(&host, machines, legacy).await {
-                Err(StartError::Store(error)) => host.fail_for(error).await,
-                ended => ended.unwrap_or_else(|error| host.fail(error)),
-            }
+            run(&host, machines, legacy).await.unwrap_or_else(|error| host.fail(error));
         });
         Ok(Self(node))
     }
@@ -138,9 +134,6 @@ async fn open(
     network: &Arc<dyn Network>,
 ) -> Result<(Arc<Node>, Option<Machines>), StartError> {
     let (logs, write_logs) = Logs::new(folder.raft_logs()?);
-    if let Some(cause) = logs.get(DAMAGE_NOTE)? {
-        return Err(Error::from(Damage::Within { file: "the data".into(), cause }).into());
-    }
     let identity = match logs.get::<Identity>(IDENTITY_NOTE)? {
         Some(identity) if identity.name != settings.name => {
             return Err(StartError::OtherName(identity.name));
@@ -156,14 +149,19 @@ async fn open(
     let scratch = folder.scratch(move || failures.send_replace(()))?;
     let broker =
         Broker::for_cluster(limits, scratch.store(), folder.encodings(), (settings.clock)());
-    let bulletin =
-        Bulletin { disk, cluster: identity.as_ref().map(|it| it.cluster), ..Bulletin::default() };
+    let bulletin = Bulletin {
+        disk,
+        address: settings.address.clone(),
+        cluster: identity.as_ref().map(|it| it.cluster),
+        ..Bulletin::default()
+    };
     let node = Arc::new(Node {
         settings: Arc::clone(settings),
         broker,
         network: Arc::clone(network),
         folder: Arc::clone(folder),
         scratch: Some(scratch).into(),
+        newest_roster: Mutex::new(logs.get(ROSTER_NOTE)?.unwrap_or_default()),
         logs,
         disk,
         bulletin: watch::Sender::new(bulletin),
@@ -173,6 +171,7 @@ async fn open(
         applying: Default::default(),
         decisions: Default::default(),
         hosted: Default::default(),
+        damaged: Default::default(),
         doors: Default::default(),
         thrones: Default::default(),
         in_use: Default::default(),
@@ -231,6 +230,7 @@ async fn run(
     for machine in machines {
         host::seat(node, machine).await?;
     }
+    node.spawn(host::watch_disk(Arc::clone(node)));
     node.spawn(member::take_part(Arc::clone(node)));
     node.spawn(crate::admin::keep_figures_fresh(Arc::clone(node)));
     Ok(host::follow_plan(node).await?)

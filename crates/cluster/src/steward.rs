@@ -79,6 +79,7 @@ impl Keeper {
     fn next_change(&mut self, node: &Node, roster: &Roster) -> Option<RosterChange> {
         self.expulsion(node, roster)
             .or_else(|| admission(node, roster))
+            .or_else(|| loss(node, roster))
             .or_else(|| replan(roster).map(RosterChange::Replan))
             .or_else(|| self.completion(node, roster))
     }
@@ -139,4 +140,11 @@ fn admission(node: &Node, roster: &Roster) -> Option<RosterChange> {
         let is_new = bulletin.cluster == cluster && member.disk != Some(bulletin.disk);
         is_new.then_some(RosterChange::Admit { name, disk: bulletin.disk })
     })
+}
+
+fn loss(node: &Node, roster: &Roster) -> Option<RosterChange> {
+    let (bulletins, mut seats) = (node.bulletins(), roster.plan.seats.iter().flatten());
+    let lost =
+        seats.find(|seat| bulletins.get(&seat.member).is_some_and(|it| it.lost.contains(&seat.id)));
+    lost.map(|seat| RosterChange::GiveUp(seat.id))
 }

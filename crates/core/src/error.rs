@@ -146,6 +146,10 @@ pub enum Error {
     TooManyUnreleased(usize),
     #[error("the cluster cannot do that now, since too few of its nodes are in reach")]
     Unavailable,
+    #[error("this node is drained, or is not in touch with its cluster")]
+    NotServing,
+    #[error("a delivery of the transaction is back in its queue, whose leader has changed")]
+    Redelivered,
     /// An operator must ask the node that has this home.
     #[error("another node of the cluster has that queue, or none does just now")]
     Elsewhere(Home),
@@ -202,6 +206,7 @@ impl Error {
             | Self::Protected(_)
             | Self::NotEmpty(_)
             | Self::NoRoomForTransaction(_)
+            | Self::Redelivered
             | Self::ConsumerExists(_) => ErrorKind::Conflict,
             Self::InvalidMatch(_)
             | Self::InvalidArgument { .. }
@@ -220,9 +225,11 @@ impl Error {
             | Self::TooManyUnreleased(_)
             | Self::TransactionTooLarge(_) => ErrorKind::TooLarge,
             Self::NotForStreams { .. } => ErrorKind::Unsupported,
-            Self::Unavailable | Self::Elsewhere(_) | Self::Underway | Self::Store(_) => {
-                ErrorKind::Internal
-            }
+            Self::Unavailable
+            | Self::NotServing
+            | Self::Elsewhere(_)
+            | Self::Underway
+            | Self::Store(_) => ErrorKind::Internal,
         }
     }
 }

@@ -51,6 +51,8 @@ pub enum Answer {
         consumers: usize,
     },
     Removed(usize),
+    /// Only from an agent: the offset at which its consumer of a stream starts.
+    Reading(u64),
     Published(Verdict),
     Session {
         is_resumed: bool,

@@ -186,7 +186,7 @@ fn verify_sealed(disk: &dyn Disk, fold: &Fold, files: &[(SegmentName, u64)]) -> 
 }
 
 /// Reads a segment through, and returns its index.
-fn verify(disk: &dyn Disk, name: SegmentName, len: u64) -> Result<Index> {
+pub(crate) fn verify(disk: &dyn Disk, name: SegmentName, len: u64) -> Result<Index> {
     let (mut records, mut index) = (name.open(disk)?, Index::default());
     records.seek(0..len);
     while let Some((offsets, record)) = records.next()? {

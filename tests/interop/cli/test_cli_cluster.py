@@ -1,7 +1,7 @@
 """`warren cluster`, against real nodes."""
 
 import pytest
-from command_line import NOT_FOUND, TIMED_OUT, Cli
+from command_line import NOT_FOUND, Cli
 
 from helpers.bulk import assert_same, until_cut_off, wait_while_running
 from helpers.cluster import Cluster
@@ -60,6 +60,7 @@ def test_a_drain_can_be_undone_and_leaves_one_node_serving(cluster):
         at(a)(f"cluster drain {name}")
     assert "no node to serve" in at(b).complaint("cluster drain a")
     assert "no node" in at(b).complaint("cluster drain x", NOT_FOUND)
+    assert "drained" in at(b).complaint("queues create q")
     for name in "bc":
         at(b)(f"cluster drain {name} --undo")
     assert cluster.settle()["a"].states() == dict.fromkeys("abc", "serving")
@@ -83,8 +84,10 @@ def test_nodes_are_added_and_removed_with_the_messages_intact(cluster):
     eventually(lambda: list(d.states()), list("cde"))
     b.stop()
     d.stop()
-    at(e).complaint("cluster remove c --timeout 1s", TIMED_OUT)
+    assert '"d" is down' in at(e).complaint("cluster remove c")
     d.start()
+    eventually(lambda: e.states()["d"], "serving")
+    at(e)("cluster remove c --timeout 0s")
     eventually(lambda: list(e.states()), list("de"))
     c.stop()
     for queue in queues:

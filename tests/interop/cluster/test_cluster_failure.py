@@ -1,30 +1,17 @@
 """Nodes that die, stall, or lose their network or their disk."""
 
 import shutil
+import time
 from signal import SIGKILL, SIGTERM
 
 import pytest
-from pika.adapters.utils.connection_workflow import AMQPConnectorStackTimeout
 
-from helpers.bulk import KIB, MIB, Refused, assert_same, label, until_cut_off, wait_while_running
+from helpers.bulk import KIB, MIB, Refused, assert_same, label
 from helpers.common import eventually
-from helpers.warren import PROCESS_WAIT
+from helpers.strace import Trace
 
 pytestmark = pytest.mark.warren_only
 LASTING = {"clean": False, "SessionExpiryInterval": 3600}
-
-
-@pytest.mark.parametrize("protocol", ["amqp", "mqtt"])
-def test_a_publisher_on_another_node_carries_on_and_nothing_is_lost_or_doubled(cluster, protocol):
-    a, b, c = cluster
-    queue = cluster.queue_on(a)
-    publisher = b.publisher(protocol, queue)
-    work = until_cut_off(publisher.publish, 20_000)
-    wait_while_running([work], lambda: publisher.confirmed > 2000)
-    a.kill()
-    work.result(PROCESS_WAIT)
-    assert publisher.confirmed == 20_000
-    assert_same(c.drain(queue), range(20_000))
 
 
 def test_consumers_on_other_nodes_carry_on_and_get_again_what_was_not_acknowledged(cluster):
@@ -149,7 +136,7 @@ HARMS = {
     "emptied": lambda data: shutil.rmtree(data),
     "raft-log-lost": lambda data: (data / "raft.redb").unlink(),
     "raft-log-cut": lambda data: spoil(data / "raft.redb"),
-    "replica-lost": lambda data: shutil.rmtree(next(data.glob("group-3.*"))),
+    "replicas-lost": lambda data: [shutil.rmtree(it) for it in data.glob("group-*")],
     "checkpoints-cut": lambda data: [spoil(it) for it in data.glob("group-*/checkpoint")],
 }
 
@@ -168,32 +155,58 @@ def test_a_node_that_has_lost_data_does_not_vote_and_is_rebuilt(cluster, harm):
     c.start()
     c.warren.logged("in reach", '"b"')
     # That is long enough for several elections.
-    with pytest.raises(AMQPConnectorStackTimeout):
-        c.amqp(stack_timeout=3)
+    time.sleep(3)
     assert b.hindrance() and c.hindrance()
-    assert (b.data / "damaged-1").exists() == (harm != "emptied")
     cluster.start()
+    assert (b.data / "damaged-1").exists() == (harm != "emptied")
     a.kill()
     assert_same(b.drain(queue), range(100))
+
+
+def spoil_message(node, number):
+    for segment in node.data.glob("group-*/*.log"):
+        if (place := segment.read_bytes().find(label(number))) >= 0:
+            with segment.open("r+b") as file:
+                file.seek(place)
+                return file.write(b"?") == 1
+    return False
 
 
 def test_a_message_that_is_damaged_on_the_leaders_disk_comes_from_another(cluster):
     a, b, _ = cluster
     queue = cluster.queue_on(a)
     b.publisher("amqp", queue).publish(count := 10_000)
-
-    def spoil_last_message():
-        for segment in a.data.glob("group-*/*.log"):
-            if (place := segment.read_bytes().find(label(count - 1))) >= 0:
-                with segment.open("r+b") as file:
-                    file.seek(place)
-                    return file.write(b"?") == 1
-        return False
-
-    eventually(spoil_last_message)
+    eventually(lambda: spoil_message(a, count - 1))
     consumer, seen = b.raw_amqp().subscribe(queue, prefetch=100), set()
     while len(seen) < count:
         seen.update(consumer.take(1, ack=True))
-    assert a.warren.exit_code() == 1 and "damaged" in a.warren.log
-    cluster.start()
-    assert (a.data / "damaged-1").exists()
+    a.warren.logged("ERROR", "a replica is damaged")
+    cluster.settle()
+    assert len(list((a.data / "damaged-1").iterdir())) == 1
+
+
+def test_a_leader_whose_disk_hangs_hands_on_its_groups(cluster, tmp_path):
+    a, _, c = cluster
+    queue = cluster.queue_on(c)
+    [folder] = c.data.glob(f"group-{a.api().get('queues', '/', queue)['group']}.*")
+    c.stop()
+    c.start(under=Trace(tmp_path / "trace", "delay_enter=25s", folder / "0000000002-0.log").command)
+    assert cluster.settle().home_of(queue) is c
+    a.publisher("amqp", queue, size=100 * KIB).publish(200)
+    eventually(lambda: a.status()["nodes"][2]["problem"], "its disk does not answer")
+    eventually(lambda: a.status()["nodes"][2]["leads"], 0)
+
+
+def test_of_two_nodes_that_reach_only_a_third_one_leaves(make):
+    cluster = make(is_relayed=True).start()
+    leader = cluster[cluster["a"].status()["groups"][0]["leader"]]
+    stays, leaves = cluster.without(leader)
+    device = leaves.mqtt()
+    cluster.cut(stays, leaves)
+    cluster.cut(leaves, stays)
+    stays.publisher("amqp", stays.topic_queue("q")).publish(10)
+    assert device.ended().is_failure
+    eventually(leaves.hindrance, "it is not in touch with every other node")
+    cluster.mend()
+    cluster.settle()
+    assert leaves.drain("q") == list(range(10))

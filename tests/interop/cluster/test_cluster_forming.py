@@ -149,6 +149,69 @@ def test_data_is_never_given_up_to_join(make):
     alone.stop()
 
 
+def grow(cluster, name):
+    node = cluster.add(name)
+    cluster["a"].api().put("cluster", "nodes", name, json={"address": node.address})
+    return node.start()
+
+
+def test_nodes_remember_the_members_that_their_settings_lack(make):
+    [a] = cluster = make("a").start()
+    b, c = grow(cluster, "b"), grow(cluster, "c")
+    cluster.settle()
+    a.publisher("amqp", a.topic_queue("q")).publish(10)
+    for node in cluster:
+        node.kill()
+    cluster.nodes = []
+    for node in (b, c):
+        node.start()
+    cluster.settle([b, c])
+    shutil.rmtree(a.data)
+    a.start()
+    cluster.settle([a, b, c])
+    assert a.drain("q") == list(range(10))
+
+
+def test_a_machine_that_was_replaced_is_refused_when_it_is_back(cluster):
+    a, b, old = cluster
+    old.kill()
+    cluster.nodes.remove(old)
+    new = cluster.add("c", folder="new")
+    a.api().put("cluster", "nodes", "c", json={"address": new.address})
+    cluster.start()
+    cluster.nodes.remove(new)
+    old.start()
+    old.warren.logged("ERROR", "has had another data folder")
+    cluster.settle([a, b, new])
+    assert old.hindrance() and "out of the cluster" not in new.warren.log
+
+
+def test_a_folder_without_its_format_is_left_alone(make):
+    [node] = make("a").start()
+    node.topic_queue("q")
+    node.stop()
+    (node.data / "format").unlink()
+    assert "format is missing" in node.launch().complaint()
+    (node.data / "format").write_text("4\n")
+    assert node.start().amqp().exists("q")
+
+
+def test_the_shortage_of_a_node_that_is_removed_holds_nobody(cluster):
+    a, _, c = cluster
+    c.restart(settings="min_free_disk = '1000TB'")
+    eventually(lambda: a.api().get("overview")["alarms"], ["disk"])
+    publisher = a.publisher("amqp", a.topic_queue("q"))
+    publisher.send()
+    publisher.read_answer()
+    assert "disk" in publisher.notices[0]
+    a.api().delete("cluster", "nodes", "c")
+    publisher.wait()
+
+
+def test_messages_are_at_most_64_mib(make):
+    assert "64MiB" in make("a")["a"].launch("max_message_size = '65MiB'").complaint()
+
+
 def test_a_folder_is_for_one_name(make):
     [node] = make("a").start()
     node.stop()

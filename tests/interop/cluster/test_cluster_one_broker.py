@@ -5,6 +5,7 @@ import json
 import pika
 import pytest
 
+from helpers import mqtt_packets as packets
 from helpers.amqp import dead_letter_to
 from helpers.api import names, payloads, pick
 from helpers.bulk import assert_same
@@ -86,6 +87,25 @@ def test_retained_messages_and_wills(nodes, name):
     assert [(it.payload, it.retain) for it in watcher.collect(1)] == [(b"state", True)]
     c.mqtt(will=(name, b"gone", 1)).drop()
     assert [it.payload for it in watcher.collect(1)] == [b"gone"]
+
+
+def test_the_later_of_a_sessions_retained_messages_stays(nodes, name):
+    device, watcher = nodes[0].device(keep=True), nodes[1].device()
+    for number in range(1, 11):
+        old = packets.publish(5, f"{name}/{number}", b"old", 2, number, retain=True)
+        device.send(old, packets.publish(5, f"{name}/{number}", b"new", 1, 99, retain=True))
+        device.read(), device.read(), device.release(number)
+    assert watcher.subscribe(f"{name}/#").payloads() == 10 * [b"new"]
+
+
+def test_a_full_queue_refuses_exactly_once_messages_from_any_node(nodes, name):
+    amqp = nodes[0].amqp()
+    queue = amqp.queue(
+        {"x-max-length": 2, "x-overflow": "reject-publish"}, bind=[("amq.topic", name)]
+    )
+    for device in [node.device() for node in nodes]:
+        assert [device.offer(name, qos=2).code for _ in range(4)] == [0, 0, 0x83, 0x83]
+        amqp.ch.queue_purge(queue)
 
 
 def test_an_exclusive_queue_is_locked_everywhere_and_gets_replies(nodes):

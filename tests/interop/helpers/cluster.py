@@ -10,8 +10,10 @@ import requests
 from .api import Api
 from .broker import Broker
 from .common import HOST, WAIT, eventually
+from .mqtt_device import Device
 from .relay import Relay
 from .warren import PROCESS_WAIT, Ports
+from .wire import Wire
 
 CLUSTER_PORT = 7001
 SECRET = "a secret of this test's cluster"
@@ -20,9 +22,9 @@ SECRET = "a secret of this test's cluster"
 class Node(Broker):
     """Its peers are the cluster's other members at the time of its start."""
 
-    def __init__(self, cluster, name, host):
-        (cluster.folder / name).mkdir()
-        super().__init__(cluster.folder / name)
+    def __init__(self, cluster, name, host, folder):
+        folder.mkdir()
+        super().__init__(folder)
         self.cluster, self.name, self.host = cluster, name, host
         self.address, self.more_flags = f"{host}:{CLUSTER_PORT}", []
         self.secret_file = self.folder / "secret"
@@ -58,6 +60,9 @@ class Node(Broker):
     def states(self):
         return {member["name"]: member["state"] for member in self.status()["nodes"]}
 
+    def device(self, *args, **options):
+        return Device(self._keep(Wire(self.ports.mqtt)), 5).connect(*args, **options)
+
     def kill(self):
         self.stop(SIGKILL)
 
@@ -88,9 +93,10 @@ class Cluster:
     def __getitem__(self, name):
         return next(node for node in self.nodes if node.name == name)
 
-    def add(self, name):
+    def add(self, name, folder=None):
         """Returns a node that is not started yet. Running ones reach it without a relay."""
-        self._made.append(Node(self, name, f"{self._network}.{len(self._made) + 1}"))
+        host = f"{self._network}.{len(self._made) + 1}"
+        self._made.append(Node(self, name, host, self.folder / (folder or name)))
         self.nodes.append(self._made[-1])
         return self.nodes[-1]
 
@@ -154,6 +160,14 @@ class Cluster:
             amqp.ch.queue_delete(name)
         amqp.ch.queue_bind(name, "amq.topic", name)
         return name
+
+    def session_on(self, node, via, **options):
+        """Connects a device to `via`, with a lasting session whose group `node` leads."""
+        while True:
+            device = via.device(keep=True, **options)
+            if self.home_of(f"mqtt-subscription-{device.client_id}", via) is node:
+                return device
+            device.drop()
 
     @property
     def ports(self):

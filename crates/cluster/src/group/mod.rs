@@ -99,17 +99,17 @@ impl Machine {
 
     pub(crate) async fn sync(&self) -> Result<(), warren_store::Error> {
         let replica = self.replica();
-        offload(move || replica.sync()).await
+        self.logs.waits.offload(move || replica.sync()).await
     }
 
     pub(crate) async fn tidy(&self) -> Result<(), warren_store::Error> {
         if std::mem::take(&mut self.state.lock().needs_tidying) {
             let replica = self.replica();
-            let tidied = offload({
-                let replica = Arc::clone(&replica);
-                move || replica.tidy()
-            })
-            .await;
+            let tidy = async |replica: Arc<Replica>| {
+                self.sync().await?;
+                offload(move || replica.tidy()).await
+            };
+            let tidied = tidy(Arc::clone(&replica)).await;
             let mut state = self.state.lock();
             // Its files are gone if a snapshot has replaced it meanwhile.
             if Arc::ptr_eq(&state.replica, &replica) {

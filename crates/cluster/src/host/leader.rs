@@ -1,10 +1,12 @@
 //! What a seat does while it leads its group.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{Instant, sleep, timeout};
@@ -93,8 +95,10 @@ async fn serve(
     };
     let home = || node.bulletin.borrow().home;
     while let Some(during) = abdication.run_until_cancelled(node.until(home)).await {
+        let reign = group::reign(node, (group, &hosted.raft, machine), abdication.clone());
         tokio::select! {
-            ended = group::reign(node, (group, &hosted.raft, machine), abdication.clone()) => ended?,
+            // The next reign starts from the log, so a panic costs no more than a change of leader.
+            ended = AssertUnwindSafe(reign).catch_unwind() => ended.unwrap_or(Ok(()))?,
             () = node.until(|| (home() != Some(during)).then_some(())) => {}
         }
         if abdication.is_cancelled() {
@@ -119,7 +123,14 @@ async fn oversee(node: &Node, Hosted { group, raft, .. }: &Hosted) -> SeatId {
         let wanted = node.roster().seats_of(*group);
         // Without a lease its roster may be an old one.
         if node.has_lease() || group.is_none() {
-            timeout(QUORUM_SILENCE_MAX, reseat(raft, &now, &wanted)).await.ok();
+            timeout(
+                QUORUM_SILENCE_MAX,
+                reseat(raft, &now, &wanted, |name| {
+                    *name == node.settings.name || node.peers.is_reached(name)
+                }),
+            )
+            .await
+            .ok();
         }
         let is_at_rest = now.is_settled && now.voters == wanted;
         if let Some(heir) = heir(node, (*group, *raft.node_id()), &now) {
@@ -136,8 +147,11 @@ fn heir(node: &Node, (group, own): (Option<usize>, SeatId), now: &Leadership) ->
     let (roster, bulletins) = (node.roster(), node.bulletins());
     let is_fit = |seat: &SeatId| {
         let is_on_duty = |name| roster.members.get(name).is_some_and(|it| it.duty == Duty::Full);
-        let is_there =
-            |name| bulletins.get(name).is_some_and(|it| it.home.is_some() && !it.is_leaving);
+        let is_there = |name| {
+            bulletins
+                .get(name)
+                .is_some_and(|it| it.home.is_some() && !it.is_leaving && !it.is_stalled)
+        };
         now.voters.get(seat).is_some_and(|name| is_on_duty(name) && is_there(name))
             && (*seat == own || !now.behind.contains(seat))
     };

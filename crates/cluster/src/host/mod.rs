@@ -1,6 +1,7 @@
 //! The seats that this node has: opening them, making and deleting them as the roster plans, and
 //! keeping their logs short.
 
+mod disk;
 mod leader;
 
 use std::collections::BTreeMap;
@@ -11,14 +12,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use warren_core::Shortage;
-use warren_store::{LogEdit, NodeFolder};
+use warren_store::{Damage, LogEdit, NodeFolder};
 
+pub(crate) use self::disk::{Waits, watch_disk};
 use crate::node::{Node, offload, random};
 use crate::raft::{self, Log, Logs, Machine, Raft, SeatId, first_meta, look};
 use crate::{definitions, group};
 
 pub(crate) const SEATS_NOTE: &str = "seats";
+pub(crate) const ROSTER_NOTE: &str = "roster";
 const ROUND_TIME: Duration = Duration::from_millis(500);
 /// A log is cut after each so many bytes, to between one and two times that.
 const DATA_LOG_BYTES: u64 = 8 << 20;
@@ -78,10 +80,19 @@ pub(crate) async fn open_machines(
         vec![(node.disk, None, Machine::Definitions(definitions::Machine::open(node).await?))];
     for (&seat, &group) in &seats.groups {
         let is_first = seats.is_founder && seat <= warren_core::cluster::GROUPS as u64;
-        machines.push((seat, Some(group), open_replica(node, seat, is_first).await?));
+        match open_replica(node, seat, is_first).await {
+            Err(warren_store::Error::Damage(damage)) if node.can_rebuild(seat) => {
+                drop(node.damaged.lock().insert(seat, damage))
+            }
+            opened => machines.push((seat, Some(group), opened?)),
+        }
     }
-    let in_use: Vec<_> =
-        machines.iter().map(|it| node.folder_in_use(it.0)).collect::<Result<_, _>>()?;
+    let in_use: Vec<_> = seats
+        .groups
+        .keys()
+        .chain([&node.disk])
+        .map(|&seat| node.folder_in_use(seat))
+        .collect::<Result<_, _>>()?;
     let files = Arc::clone(&node.folder);
     offload(move || {
         let mut left_over =
@@ -97,13 +108,17 @@ async fn open_replica(
     seat: SeatId,
     is_first: bool,
 ) -> Result<Machine, warren_store::Error> {
-    let missing =
-        || warren_store::Damage::Missing(format!("the name of the folder of seat {seat}"));
+    let missing = || Damage::Missing(format!("the name of the folder of seat {seat}"));
     let (host, folder) = (Arc::clone(node), node.folder_in_use(seat)?.ok_or_else(missing)?);
     let first = is_first.then(|| first_meta(seat, &node.settings.name));
-    offload(move || group::Machine::open((&host.folder, &host.logs), (seat, folder), first))
-        .await
-        .map(Machine::Group)
+    let (file, purged) = (folder.clone(), Log::purged(&node.logs, seat)?);
+    let machine =
+        offload(move || group::Machine::open((&host.folder, &host.logs), (seat, folder), first))
+            .await?;
+    match machine.meta().last_log_id < purged {
+        true => Err(Damage::Within { file, cause: "its newest records are gone".into() }.into()),
+        false => Ok(Machine::Group(machine)),
+    }
 }
 
 pub(crate) async fn seat(
@@ -126,7 +141,7 @@ pub(crate) async fn seat(
         if let Some(Err(error)) = retired.run_until_cancelled(work).await
             && !retired.is_cancelled()
         {
-            host.fail_for(error).await;
+            host.fail_in(seat, error);
         }
     });
     Ok(())
@@ -139,14 +154,16 @@ async fn keep(
 ) -> Result<(), warren_store::Error> {
     let step = if group.is_some() { DATA_LOG_BYTES } else { DEFINITIONS_LOG_BYTES };
     // The first step is short, since the last process may have left most of one.
-    let (mut saved_at, mut cut_at) = (None, 0);
+    let (mut saved_at, mut cut_at, mut bytes) = (None, 0, 0);
     loop {
         sleep(ROUND_TIME).await;
         look(raft, |metrics| metrics.running_state.clone()).map_err(io::Error::other)?;
         if let Machine::Group(machine) = machine {
             machine.tidy().await?;
         }
-        let bytes = log.appended_bytes();
+        if std::mem::replace(&mut bytes, log.appended_bytes()) == bytes {
+            log.lighten();
+        }
         if bytes < saved_at.map_or(step / 8, |at| at + step) {
             continue;
         }
@@ -169,11 +186,21 @@ async fn keep(
     }
 }
 
-/// Makes and deletes seats, and watches the disk.
+/// Makes and deletes seats.
 pub(crate) async fn follow_plan(node: &Arc<Node>) -> Result<(), warren_store::Error> {
     let mut seats: Seats = node.logs.get(SEATS_NOTE)?.unwrap_or_default();
-    let mut roster = node.roster.subscribe();
+    let (mut roster, mut stored) = (node.roster.subscribe(), None);
     loop {
+        let newest = node.newest_roster.lock().clone();
+        if stored.replace(newest.0) != Some(newest.0) {
+            node.logs.put(ROSTER_NOTE, &newest).await?;
+        }
+        let damaged = node.damaged.lock().pop_first();
+        if let Some((id, damage)) = damaged {
+            seats.groups.remove(&id);
+            retire(node, id, &seats, Some(damage)).await?;
+            continue;
+        }
         let plan = roster.borrow_and_update().plan.clone();
         let planned = plan
             .seats
@@ -203,28 +230,32 @@ pub(crate) async fn follow_plan(node: &Arc<Node>) -> Result<(), warren_store::Er
         };
         if let Some((&id, _)) = seats.groups.iter().find(is_given_up).filter(|_| node.has_lease()) {
             seats.groups.remove(&id);
-            retire(node, id, &seats).await?;
+            retire(node, id, &seats, None).await?;
             continue;
         }
-        let files = Arc::clone(&node.folder);
-        let shortage = match offload(move || files.is_short()).await? {
-            true => Some(Shortage::Disk),
-            false => node.broker.is_short_of_memory().then_some(Shortage::Memory),
-        };
-        node.edit_bulletin(|bulletin| bulletin.shortage = shortage);
-        node.open_gate();
-        node.core().gate.call_newcomers();
+        let lost = own.into_keys().filter(|id| !seats.groups.contains_key(id)).collect();
+        node.edit_bulletin(|bulletin| bulletin.lost = lost);
         timeout(ROUND_TIME, roster.changed()).await.ok();
     }
 }
 
-async fn retire(node: &Node, seat: SeatId, rest: &Seats) -> Result<(), warren_store::Error> {
+async fn retire(
+    node: &Node,
+    seat: SeatId,
+    rest: &Seats,
+    damage: Option<Damage>,
+) -> Result<(), warren_store::Error> {
     let hosted = node.hosted.lock().remove(&seat);
     if let Some(hosted) = hosted {
         hosted.retired.cancel();
         hosted.raft.shutdown().await.ok();
     }
     let (files, folder) = (Arc::clone(&node.folder), node.folder_in_use(seat)?);
+    if let Some((damage, folder)) = damage.zip(folder.clone()) {
+        let files = Arc::clone(&files);
+        let aside = offload(move || files.set_replica_aside(&folder)).await?;
+        tracing::error!(%damage, aside, "a replica is damaged and set aside; the other nodes will rebuild it");
+    }
     let mut edits = Log::erasure(seat);
     edits.extend([
         Logs::note(SEATS_NOTE, rest),

@@ -17,12 +17,13 @@ use tokio::sync::{mpsc, oneshot};
 use warren_store::{LogEdit, RaftLogs};
 
 use super::{Entry, LogId, SeatId, Types};
-use crate::node::{decode, encode, offload};
+use crate::host::Waits;
+use crate::node::{decode, encode, encode_with_room, offload};
 
 /// What a follower is sent at once ends with the entry that reaches this.
 const READ_BYTES_MAX: usize = 1 << 20;
 /// Of a log's newest entries, so much stays in memory after it is stored.
-const TAIL_BYTES_MAX: usize = 1 << 20;
+const TAIL_BYTES_MAX: usize = 4 << 20;
 /// What an entry counts as besides its proposal.
 const ENTRY_BYTES: usize = 512;
 
@@ -30,6 +31,7 @@ const ENTRY_BYTES: usize = 512;
 pub(crate) struct Logs {
     database: Arc<RaftLogs>,
     jobs: mpsc::UnboundedSender<Job>,
+    pub(crate) waits: Arc<Waits>,
 }
 
 struct Job {
@@ -45,17 +47,16 @@ impl Logs {
     ) -> (Self, impl Future<Output = Result<(), warren_store::Error>>) {
         let (database, (jobs, mut waiting)) =
             (Arc::new(database), mpsc::unbounded_channel::<Job>());
-        let logs = Self { database: Arc::clone(&database), jobs };
+        let logs = Self { database: Arc::clone(&database), jobs, waits: Arc::default() };
+        let waits = Arc::clone(&logs.waits);
         let write = async move {
             let mut jobs = vec![];
             while waiting.recv_many(&mut jobs, usize::MAX).await > 0 {
                 let (edits, done): (Vec<_>, Vec<_>) =
                     jobs.drain(..).map(|job| (job.edits, job.done)).unzip();
                 let database = Arc::clone(&database);
-                let written = offload(move || {
-                    database.write(edits.into_iter().flat_map(|it| it()).collect())
-                })
-                .await;
+                let write = move || database.write(edits.into_iter().flat_map(|it| it()).collect());
+                let written = waits.offload(write).await;
                 for done in done {
                     done(
                         written
@@ -150,6 +151,16 @@ impl Log {
         self.state.lock().appended_bytes
     }
 
+    /// For a log that has fallen idle.
+    pub(crate) fn lighten(&self) {
+        self.state.lock().trim(0);
+    }
+
+    /// The last entry that it has dropped, which its state machine must therefore have.
+    pub(crate) fn purged(logs: &Logs, seat: SeatId) -> Result<Option<LogId>, warren_store::Error> {
+        logs.get(&format!("purged {seat}"))
+    }
+
     /// What deletes all that it has stored.
     pub(crate) fn erasure(seat: SeatId) -> Vec<LogEdit> {
         let notes = ["vote", "purged"]
@@ -223,7 +234,7 @@ impl RaftLogStorage<Types> for Log {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let purged = self.logs.get(&format!("purged {}", self.seat)).map_err(io::Error::other)?;
+        let purged = Self::purged(&self.logs, self.seat).map_err(io::Error::other)?;
         let stored = self.logs.database.last(self.seat).map_err(io::Error::other)?;
         let stored =
             stored.map(|bytes| decode::<Entry>(&bytes)).transpose()?.map(|entry| entry.log_id);
@@ -259,7 +270,7 @@ impl RaftLogStorage<Types> for Log {
         let edit = move |entry: &Entry| LogEdit::Append {
             log,
             index: entry.log_id.index,
-            entry: encode(entry),
+            entry: encode_with_room(entry, weight(entry)),
         };
         let done = move |result: io::Result<()>| {
             let mut state = shared.lock();

@@ -53,6 +53,8 @@ pub(crate) enum Proposal {
         from: Home,
         serial: u64,
         motions: Arc<[Motion]>,
+        /// Of those, encoded.
+        bytes: usize,
     },
     Roster(RosterChange),
     /// Starts a data group's next reign, whose number is this entry's index.
@@ -86,9 +88,7 @@ impl Proposal {
     /// About what it weighs.
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::Motions { motions, .. } => {
-                motions.iter().map(|it| 256 + it.message_bytes()).sum()
-            }
+            Self::Motions { bytes, .. } => *bytes,
             Self::Records { frames, .. } => frames.len(),
             Self::Roster(_) | Self::Begin => 0,
         }
@@ -126,7 +126,7 @@ pub(crate) async fn start(
         ..Config::default()
     };
     let (config, network) =
-        (config.validate().map_err(io::Error::other)?, network::Dialler(Arc::clone(node)));
+        (config.validate().map_err(io::Error::other)?, network::Dialler(Arc::clone(node), seat));
     Raft::new(seat, Arc::new(config), network, log, machine).await.map_err(io::Error::other)
 }
 

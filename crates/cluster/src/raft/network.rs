@@ -15,6 +15,7 @@ use openraft::type_config::alias::VoteOf;
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 use warren_store::{Chunk, Export, NodeFolder};
 
 use super::{Files, LogId, Meta, SeatId, Snapshot, Types};
@@ -24,6 +25,7 @@ use crate::link::{Link, USUAL_PATIENCE};
 use crate::node::{Node, offload, random};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
+const NO_ROOM_DELAY: Duration = Duration::from_secs(5);
 /// For the receiver of a snapshot to check and install it.
 const INSTALL_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -34,7 +36,11 @@ pub(crate) enum RaftCall {
     PreVote(VoteRequest<Types>),
     Transfer(TransferLeaderRequest<Types>),
     /// Its chunks follow.
-    Snapshot(VoteOf<Types>, Meta),
+    Snapshot {
+        vote: VoteOf<Types>,
+        meta: Meta,
+        bytes: u64,
+    },
 }
 
 /// An [`AppendResult`] on the wire.
@@ -67,10 +73,12 @@ impl Appended {
     }
 }
 
-pub(super) struct Dialler(pub(super) Arc<Node>);
+/// With the seat that calls.
+pub(super) struct Dialler(pub(super) Arc<Node>, pub(super) SeatId);
 
 pub(super) struct Line {
     node: Arc<Node>,
+    own_seat: SeatId,
     seat: SeatId,
     name: String,
     caller: Caller,
@@ -80,7 +88,13 @@ impl RaftNetworkFactory<Types> for Dialler {
     type Network = Line;
 
     async fn new_client(&mut self, seat: SeatId, at: &BasicNode) -> Line {
-        Line { node: Arc::clone(&self.0), seat, name: at.addr.clone(), caller: Caller::default() }
+        Line {
+            node: Arc::clone(&self.0),
+            own_seat: self.1,
+            seat,
+            name: at.addr.clone(),
+            caller: Caller::default(),
+        }
     }
 }
 
@@ -99,17 +113,28 @@ impl Line {
 
     async fn send(
         &self,
-        call: RaftCall,
+        (vote, meta): (VoteOf<Types>, Meta),
         mut export: Export,
     ) -> io::Result<SnapshotResponse<Types>> {
-        let mut link = Link::dial(&self.node, &self.name).await?;
-        link.writer.write(&Call::Raft(self.seat, call)).await?;
-        found::<bool>(link.reader.read(USUAL_PATIENCE).await?)?;
+        let (mut link, bytes) =
+            (Link::dial(&self.node, &self.name).await?, export.bytes().map_err(io::Error::other)?);
+        link.writer.write(&Call::Raft(self.seat, RaftCall::Snapshot { vote, meta, bytes })).await?;
+        if !found::<bool>(link.reader.read(USUAL_PATIENCE).await?)? {
+            drop(export);
+            sleep(NO_ROOM_DELAY).await;
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         loop {
             let chunk;
-            (chunk, export) = offload(move || export.next_chunk().map(|chunk| (chunk, export)))
-                .await
-                .map_err(io::Error::other)?;
+            (chunk, export) =
+                match offload(move || export.next_chunk().map(|chunk| (chunk, export))).await {
+                    Ok(next) => next,
+                    Err(damage @ warren_store::Error::Damage(_)) => {
+                        self.node.fail_in(self.own_seat, damage);
+                        return Err(io::ErrorKind::InvalidData.into());
+                    }
+                    Err(error) => return Err(io::Error::other(error)),
+                };
             link.writer.write(&chunk).await?;
             if chunk.is_none() {
                 return link.reader.read(INSTALL_PATIENCE).await;
@@ -171,7 +196,7 @@ impl RaftNetworkV2<Types> for Line {
         let sent = tokio::select! {
             closed = pin!(cancel) => return Err(closed.into()),
             () = node.until(|| (!node.peers.is_reached(name)).then_some(())) => Err(io::ErrorKind::HostUnreachable.into()),
-            sent = self.send(RaftCall::Snapshot(vote, meta), export) => sent,
+            sent = self.send((vote, meta), export) => sent,
         };
         let sent = sent
             .inspect_err(|error| tracing::debug!(node = name, %error, "a snapshot was not sent"));
@@ -203,7 +228,16 @@ pub(crate) async fn answer(
         RaftCall::Transfer(request) => {
             writer.write(&raft.handle_transfer_leader(request).await.ok()).await
         }
-        RaftCall::Snapshot(vote, meta) => {
+        RaftCall::Snapshot { vote, meta, bytes } => {
+            let files = Arc::clone(&node.folder);
+            if !offload(move || files.has_room_for(bytes)).await.map_err(io::Error::other)? {
+                tracing::warn!(
+                    group = hosted.label(),
+                    bytes,
+                    "the disk has no room for a snapshot"
+                );
+                return writer.write(&Some(false)).await;
+            }
             writer.write(&Some(true)).await?;
             let folder = NodeFolder::folder_of(&hosted.label(), random());
             let received = receive(node, &hosted, &folder, link).await;

@@ -30,13 +30,21 @@ pub(crate) fn leadership(metrics: &Metrics, index: u64) -> Leadership {
 }
 
 /// Takes one step. A new seat learns first, and votes only once it has caught up.
-pub(crate) async fn reseat(raft: &Raft, now: &Leadership, wanted: &BTreeMap<SeatId, String>) {
+pub(crate) async fn reseat(
+    raft: &Raft,
+    now: &Leadership,
+    wanted: &BTreeMap<SeatId, String>,
+    is_reached: impl Fn(&str) -> bool,
+) {
     let is_seated = |seat| now.voters.contains_key(seat) || now.learners.contains_key(seat);
     let unseated = wanted.iter().filter(|(seat, _)| !is_seated(*seat));
     let unseated = BTreeMap::from_iter(unseated.map(|(&seat, name)| (seat, BasicNode::new(name))));
     let unwanted =
         BTreeSet::from_iter(now.learners.keys().copied().filter(|it| !wanted.contains_key(it)));
     let is_ready = |seat| now.voters.contains_key(seat) || !now.behind.contains(seat);
+    // Nothing could be committed, not even the way back, without a majority of the new voters.
+    let able = wanted.iter().filter(|(seat, name)| !now.behind.contains(seat) && is_reached(name));
+    let has_majority = 2 * able.count() > wanted.len();
     let is_joint = look(raft, |it| it.membership_config.membership().get_joint_config().len() > 1);
     let change = if wanted.is_empty() {
         return;
@@ -44,7 +52,10 @@ pub(crate) async fn reseat(raft: &Raft, now: &Leadership, wanted: &BTreeMap<Seat
         ChangeMembers::AddNodes(unseated)
     } else if !unwanted.is_empty() {
         ChangeMembers::RemoveNodes(unwanted)
-    } else if (is_joint || !now.voters.keys().eq(wanted.keys())) && wanted.keys().all(is_ready) {
+    } else if (is_joint || !now.voters.keys().eq(wanted.keys()))
+        && wanted.keys().all(is_ready)
+        && has_majority
+    {
         ChangeMembers::ReplaceAllVoters(wanted.keys().copied().collect())
     } else {
         return;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use crate::access::Principal;
-use crate::{Answer, Arrival, Broker, Client, Command, Error, Event, LaneId, Peer, Request};
+use crate::{
+    Answer, Arrival, Broker, Client, Command, Error, Event, Eviction, LaneId, Peer, Request,
+};
 
 /// Dropping it requeues what it has fetched and not settled.
 pub struct Visit {
@@ -18,7 +20,7 @@ pub struct Visit {
 struct Errand {
     requests: VecDeque<Request<()>>,
     result: Option<Result<Answer, Error>>,
-    is_evicted: bool,
+    eviction: Option<Error>,
 }
 
 impl Visit {
@@ -41,9 +43,8 @@ impl Visit {
         errand.requests.push_back(Request { lane: LaneId(0), command, token: (), quiet: false });
         poll_fn(|cx| {
             client.advance(errand, cx.waker());
-            match errand.result.take() {
+            match errand.result.take().or(errand.eviction.clone().map(Err)) {
                 Some(result) => return Poll::Ready(result),
-                None if errand.is_evicted => return Poll::Ready(Err(Error::Evicted)),
                 None if !client.park(errand, cx.waker()) => cx.waker().wake_by_ref(),
                 None => {}
             }
@@ -65,7 +66,8 @@ impl Peer for Errand {
     fn handle_event(&mut self, event: Event<'_, ()>) {
         match event {
             Event::Answer { result, .. } => self.result = Some(result),
-            Event::Evicted(_) => self.is_evicted = true,
+            Event::Evicted(Eviction::Isolated) => self.eviction = Some(Error::NotServing),
+            Event::Evicted(_) => self.eviction = Some(Error::Evicted),
             _ => {}
         }
     }
@@ -73,7 +75,7 @@ impl Peer for Errand {
     fn reserve(&mut self, _: usize) {}
 
     fn is_open(&self) -> bool {
-        !self.is_evicted
+        self.eviction.is_none()
     }
 
     fn has_room(&self) -> bool {

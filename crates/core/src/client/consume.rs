@@ -28,7 +28,10 @@ impl State {
             return Err(Error::ConsumerExists(consume.label));
         }
         check_label(&consume.label)?;
-        self.start_consumer(lane, consume).map(|_| Answer::Done)
+        let key = self.start_consumer(lane, consume)?;
+        let Subscription { queue, slot, .. } = &self.subscriptions[key];
+        let start = slot.filter(|_| self.role == Role::Agent).and_then(|slot| queue.start_of(slot));
+        Ok(start.map_or(Answer::Done, Answer::Reading))
     }
 
     pub(super) fn start_consumer(

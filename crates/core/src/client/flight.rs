@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use thin_vec::ThinVec;
 
 use super::session::Attendance;
-use super::{Peer, State};
+use super::{Peer, Role, State};
 use crate::compact::Seldom;
 use crate::mailbox::ConsumerKey;
 use crate::queue::Entry;
@@ -232,6 +232,10 @@ impl State {
         flights.stages.remove(&number);
         flights.cancel_resend(number);
         let lane = *lane;
+        if self.role == Role::Agent && self.lane(lane).unsettled.get(number.into()).is_none() {
+            self.lane(lane).shared_prefetch.release(1);
+            return Ok(true);
+        }
         self.note_in_session(Note::Landed(number));
         self.settle(lane, &Settle::one(number.into(), outcome)).map(|_| true)
     }

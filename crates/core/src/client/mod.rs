@@ -378,7 +378,7 @@ impl<Token: 'static> Client<Token> {
             Err(_) => self.state.lane(asker.lane).stopped = P::FAILURE_STOPS_LANE,
         }
         if speaks_for_acks && self.state.travels.is_some() {
-            self.state.confirm_acks_abroad();
+            self.state.confirm_acks_abroad(false);
         }
         let journal = &mut self.state.courier.journal;
         let after = if speaks_for_acks {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::State;
+use super::{Role, State};
 use crate::address::Requester;
 use crate::courier::{Consignment, Posted, check_room};
 use crate::queue::Admission;
@@ -160,13 +160,21 @@ impl State {
         if unreleased.len() >= attendance.unreleased_max.into() {
             return Err(Error::TooManyUnreleased(attendance.unreleased_max.into()));
         }
-        if let Err(error) = check_room(&group, topology, |_| true) {
+        // One other home can be asked itself, if no queue elsewhere takes the message meanwhile.
+        let mut homes = group[0].targets.iter().map(|(queue, _)| queue.spec.id.home());
+        let is_asked = self.role == Role::Own
+            && self.courier.abroad.is_some()
+            && group[0].shelf.is_none()
+            && homes.next().is_some_and(|first| homes.all(|it| it == first));
+        if let Err(error) = check_room(&group, topology, |it| !is_asked || self.courier.is_here(it))
+        {
             self.courier.note_failed(topology, &group[0].message, &error);
             return Ok(Posted::Refused);
         }
         unreleased.insert(number);
         self.note_in_session(Note::Unreleased(number));
-        self.courier.post_group(topology, &mut group, Admission::Promised);
+        let admission = if is_asked { Admission::Whole } else { Admission::Promised };
+        self.courier.post_group(topology, &mut group, admission);
         Ok(group[0].posted.min(Posted::Taken))
     }
 

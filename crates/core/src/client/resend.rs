@@ -63,6 +63,21 @@ impl State {
         received
     }
 
+    /// A lost agent's deliveries from shared queues have gone back there. Their numbers and their
+    /// part of the window stay taken until the client has acknowledged them.
+    pub(super) fn hold_numbers(&mut self) {
+        for number in
+            self.travels.as_mut().map(|it| mem::take(&mut it.reserved)).unwrap_or_default()
+        {
+            let Attendance { lane, flights, .. } = self.attendance();
+            if !flights.stages.contains_key(&number) {
+                flights.set_stage(number, Stage::Sent(Assurance::AtLeastOnce));
+                let lane = *lane;
+                self.lane(lane).shared_prefetch.overdraw();
+            }
+        }
+    }
+
     /// Asks the log for the next messages to send again, once the last ones have been written.
     pub(super) fn load_resends(&mut self) {
         let Some(Attendance { flights, .. }) = self.attendance.as_deref() else { return };

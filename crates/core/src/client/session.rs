@@ -100,6 +100,7 @@ impl State {
         }
         self.attendance().opening = None;
         let received = self.resume_flights();
+        self.hold_numbers();
         self.attach_consumers()?;
 
         // Last, since a client that is refused has no will.

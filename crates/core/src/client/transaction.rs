@@ -35,6 +35,9 @@ impl State {
     pub(super) fn commit(&mut self, lane: LaneId, id: TransactionId) -> Result<Step, Error> {
         let vhost = self.vhost()?;
         if let Some(transaction) = self.lanes.get(&lane).and_then(|it| it.transactions.get(&id)) {
+            if transaction.settlements.iter().any(|(_, it, _)| self.is_void(it)) {
+                return Err(Error::Redelivered);
+            }
             let (publishes, topology) = (&transaction.publishes, vhost.topology.read());
             check_room(publishes, &topology, |it| self.courier.is_here(it)).inspect_err(
                 |error| {
@@ -67,6 +70,9 @@ impl State {
             .filter(|(consignment, mandatory)| *mandatory && consignment.posted == Posted::Nowhere);
         returned.extend(unrouted.map(|(it, _)| it.message));
         if settlements.is_empty() {
+            if self.travels.is_some() {
+                self.confirm_acks_abroad(true);
+            }
             return Ok(Step::Answered(Answer::Committed { returned }));
         }
         let rest = Transaction { settlements, returned, ..Transaction::default() };

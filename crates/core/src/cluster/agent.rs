@@ -75,6 +75,9 @@ impl Agent {
                     request(lane, Command::Settle(Settle::one(tag, outcome)), false)
                 }))
             }
+            Chore::Reserve(numbers) => {
+                self.client.iter_mut().for_each(|it| it.reserve_numbers(&numbers))
+            }
             Chore::Flushed(bytes) => self.flushed_bytes = bytes,
             Chore::Dismiss => self.is_dismissed = true,
         }

@@ -60,6 +60,8 @@ pub(crate) enum Chore {
     Ask(LaneId, Command),
     Tell(LaneId, Command),
     Settle(LaneId, Vec<(u64, Outcome)>),
+    /// Before a session is reopened: the numbers that its client still has in hand.
+    Reserve(Vec<u16>),
     /// So many bytes of its deliveries, in all, have left for the client.
     Flushed(u64),
     /// The last. It is answered with [`Finding::Dismissed`].

@@ -181,7 +181,7 @@ impl Courier {
     }
 
     /// Takes the targets that are not here out of a consignment that has been screened.
-    pub(super) fn set_apart(&self, consignment: &mut Consignment) {
+    pub(super) fn set_apart(&self, consignment: &mut Consignment, admission: Admission) {
         let Consignment { targets, abroad, message, posted, is_relayed, .. } = consignment;
         let node = self.abroad.as_ref().map(|abroad| &abroad.node);
         // Each node reports its own figures to its own clients.
@@ -196,6 +196,15 @@ impl Courier {
                 .cloned(),
         );
         targets.retain(|(queue, _)| self.is_here(queue) && !*is_relayed);
+        // What a group has logged cannot be refused, so it goes by the last figures.
+        if admission == Admission::Asked && self.home.group().is_some() {
+            let is_full = |(queue, _): &mut (Arc<Queue>, Marks)| {
+                queue.would_refuse(1, message.body.len() as u64)
+            };
+            if abroad.extract_if(.., is_full).count() > 0 {
+                *posted = Posted::Refused;
+            }
+        }
         if !abroad.is_empty() {
             *posted = Posted::Taken.max(*posted);
         }

@@ -161,7 +161,7 @@ impl Courier {
         let base = self.base().cloned();
         let _in_sequence = base.as_ref().map(|base| base.office.order.lock());
         if self.abroad.is_some() {
-            group.iter_mut().for_each(|consignment| self.set_apart(consignment));
+            group.iter_mut().for_each(|consignment| self.set_apart(consignment, admission));
         }
         // If one message is logged then all are, or a queue's tail would have them out of order.
         let is_all_logged = group.len() > 1 && group.iter().any(Consignment::needs_log);

@@ -31,6 +31,8 @@ impl Queue {
         let _old = self.change(&mut Fallout::default(), |state, cx| {
             self.clock().cancel(&mut state.alarm);
             cx.counts.take();
+            // It was closed for a deletion that the cluster may never decide.
+            state.is_closed = false;
             mem::replace(&mut state.kind, State::new(cx.rules()).kind)
         });
         self.memory.iter().for_each(|memory| drop(mem::take(&mut *memory.lock())));

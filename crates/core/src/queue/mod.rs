@@ -228,7 +228,12 @@ impl Queue {
     /// Whether the message is still here after a restart. A key must not outlive its message.
     #[inline]
     pub(crate) fn keeps(&self, message: &Message) -> bool {
-        let keeps_all = || self.declared.kind != QueueKind::Classic || self.memory.is_some();
+        let keeps_all = || {
+            // In a cluster, any other would be lost whenever its group had a new leader.
+            self.declared.kind != QueueKind::Classic
+                || self.memory.is_some()
+                || self.resources.node.is_some()
+        };
         self.spec.outlives_restart() && (message.persistent || keeps_all())
     }
 

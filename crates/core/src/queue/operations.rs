@@ -238,6 +238,12 @@ impl Queue {
         })
     }
 
+    /// The offset of a stream's new reader, unless that is still to be found by a time.
+    pub(crate) fn start_of(&self, slot: Slot) -> Option<u64> {
+        let Kind::Stream(stream) = &self.locked.lock().state.kind else { return None };
+        stream.start_of(slot)
+    }
+
     /// A call to [`Self::settle`] must follow, with all that the consumer gives back.
     pub(crate) fn detach(self: &Arc<Self>, slot: Slot, fallout: &mut Fallout) {
         self.change(fallout, |state, cx| match &mut state.kind {

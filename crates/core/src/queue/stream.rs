@@ -179,6 +179,10 @@ impl Stream {
         slot
     }
 
+    pub(super) fn start_of(&self, slot: Slot) -> Option<u64> {
+        self.readers.get(slot).filter(|it| it.start_time == UnixMillis(0)).map(|it| it.next)
+    }
+
     pub(super) fn detach(&mut self, slot: Slot) {
         self.caught_up.remove(&slot);
         let loaded = self.readers.try_remove(slot).into_iter().flat_map(|reader| reader.loaded);

@@ -49,7 +49,7 @@ function problems({ node, reason, nodes }) {
     "div.slot",
     reason && notice("bad", h("strong", foreign(node), " is not ready: "), `${reason}.`),
     refusals.map((it) =>
-      notice("bad", h("strong", "No link to ", foreign(it.name), ": "), foreign(it.problem ?? "")),
+      notice("bad", h("strong", "Node ", foreign(it.name), ": "), foreign(it.problem ?? "")),
     ),
   );
 }

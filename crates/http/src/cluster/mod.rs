@@ -6,6 +6,7 @@
 mod census;
 mod relay;
 
+use std::io::ErrorKind::ConnectionRefused;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,12 +76,22 @@ pub(crate) async fn follow_detours(
         Some(Detour::To(home)) => {
             // While a group changes its leader, the node that has been named may no longer have it.
             for _ in 0..LEADER_TIME_MAX.as_millis() / RETRY_DELAY.as_millis() {
-                response = match cluster.node_of(home) {
-                    Some(name) if name == cluster.name() => here().await,
-                    Some(name) => question.ask(cluster, &name, &body).await.map_err(|error| {
-                        ApiError::unavailable(format!("the node {name} has not answered: {error}"))
-                    })?,
-                    None => response,
+                response = match cluster.node_of(home).filter(|name| name != cluster.name()) {
+                    None => here().await,
+                    Some(name) => match question.ask(cluster, &name, &body).await {
+                        Ok(answer) => answer,
+                        // No other may be done twice.
+                        Err(error)
+                            if parts.method.is_safe() || error.kind() == ConnectionRefused =>
+                        {
+                            response
+                        }
+                        Err(error) => {
+                            return Err(ApiError::unavailable(format!(
+                                "the node {name} has not answered: {error}"
+                            )));
+                        }
+                    },
                 };
                 if response.extensions().get::<Detour>().is_none() {
                     break;

@@ -45,7 +45,7 @@ struct Member {
     leads: usize,
     /// `memory` or `disk`.
     alarm: Option<&'static str>,
-    /// Why links to it are refused.
+    /// Why links to it are refused, or that its disk does not answer.
     problem: Option<String>,
 }
 

@@ -12,6 +12,9 @@ use super::SettingsError;
 use super::layer::Layer;
 use super::trust::{check_needs, path};
 
+/// A message is replicated in one piece, and all groups wait while that is written.
+const MESSAGE_BYTES_MAX: usize = 64 << 20;
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct ClusterSettings {
     pub(crate) node: String,
@@ -59,6 +62,9 @@ pub(super) fn cluster(layer: &mut Layer) -> Result<Option<ClusterSettings>, Sett
     let (node, listen) = (node.0.0, listen.0.0.filter(|it| it.port() != 0));
     let listen =
         listen.ok_or(SettingsError("cluster needs an address with a fixed port".into()))?;
+    if layer.max_message_size.as_ref().is_some_and(|size| size.0.0 > MESSAGE_BYTES_MAX) {
+        return Err(SettingsError("max_message_size can be at most 64MiB in a cluster".into()));
+    }
     let mut peers = BTreeMap::new();
     for Peer(name, address) in layer.peer.take().into_iter().flat_map(|list| list.0) {
         if peers.insert(name.clone(), address.clone()).is_some_and(|other| other != address) {

@@ -22,7 +22,7 @@ use self::volume::Directory;
 pub(crate) use self::volume::Volume;
 use crate::definitions::DEFINITIONS_FILE;
 use crate::disk::Disk;
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::fold::CHECKPOINT_FILE;
 use crate::room::Room;
 use crate::segment::SegmentName;
@@ -102,14 +102,18 @@ impl NodeFolder {
 
     /// Empty ones, unless the folder is committed.
     pub fn raft_logs(&self) -> Result<RaftLogs> {
-        RaftLogs::open(&self.room, !self.is_committed()?)
+        let is_new = !self.is_committed()?;
+        // Entries come only after the format, so these must not be taken for an unfinished start's.
+        if is_new && RaftLogs::open(&self.room, false).is_ok_and(|it| it.is_used().unwrap_or(false))
+        {
+            return Err(Damage::Missing(format::FORMAT_FILE.into()).into());
+        }
+        RaftLogs::open(&self.room, is_new)
     }
 
     /// Leaves the folder as good as empty, and returns where all that it had is now.
     pub fn set_aside(&self) -> Result<String> {
-        let folders = self.volume.folders()?;
-        let mut names = (1..).map(|number| format!("{ASIDE_PREFIX}{number}"));
-        let aside = names.find(|name| !folders.contains(name)).expect("there are enough numbers");
+        let aside = self.next_aside()?;
         let mut files = Vec::from_iter(self.room.disk().list()?.into_iter().map(|file| file.0));
         files.retain(|name| is_ours(name) || name == raft_logs::FILE);
         // Last, so that a crash leaves it damaged rather than half empty.
@@ -117,6 +121,27 @@ impl NodeFolder {
             self.volume.move_into(name, &aside)?;
         }
         Ok(aside)
+    }
+
+    /// The same for one replica.
+    pub fn set_replica_aside(&self, folder: &str) -> Result<String> {
+        let aside = self.next_aside()?;
+        // It may be what is missing.
+        self.volume.folder(folder)?;
+        self.volume.move_into(folder, &aside)?;
+        Ok(aside)
+    }
+
+    fn next_aside(&self) -> Result<String> {
+        let folders = self.volume.folders()?;
+        let mut names = (1..).map(|number| format!("{ASIDE_PREFIX}{number}"));
+        Ok(names.find(|name| !folders.contains(name)).expect("there are enough numbers"))
+    }
+
+    /// Whether so much can be stored without making the disk short.
+    pub fn has_room_for(&self, bytes: u64) -> Result<bool> {
+        self.room.review(|| 0)?;
+        Ok(bytes <= self.room.headroom())
     }
 
     pub fn has_been_set_aside(&self) -> Result<bool> {

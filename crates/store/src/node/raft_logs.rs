@@ -13,13 +13,17 @@ use crate::room::Room;
 
 pub(super) const FILE: &str = "raft.redb";
 
-/// By log and index. Each value ends with its CRC-32C, since redb checks pages only at a start.
-const ENTRIES: TableDefinition<(u64, u64), &[u8]> = TableDefinition::new("entries");
+/// By log, index and piece. Each value ends with its CRC-32C, since redb checks pages only at a start.
+const ENTRIES: TableDefinition<(u64, u64, u32), &[u8]> = TableDefinition::new("entries");
+/// A full piece just fits a page of 64 KiB. redb rounds a value up to a power of two, and writes it
+/// again with its next neighbour, which would double what a large entry costs.
+const PIECE_BYTES: usize = (64 << 10) - 100;
 const NOTES: TableDefinition<&str, &[u8]> = TableDefinition::new("notes");
 
 pub struct RaftLogs(Database);
 
 pub enum LogEdit {
+    /// The entry is not empty, and its index is free.
     Append {
         log: u64,
         index: u64,
@@ -66,13 +70,20 @@ impl RaftLogs {
     /// Those that it has, up to the one that reaches `bytes_max`.
     pub fn read(&self, log: u64, indexes: Range<u64>, bytes_max: usize) -> Result<Vec<Vec<u8>>> {
         let read = || {
-            let (table, mut entries, mut bytes) =
-                (self.0.begin_read()?.open_table(ENTRIES)?, vec![], 0);
-            for row in table.range((log, indexes.start)..(log, indexes.end.max(indexes.start)))? {
-                bytes += entries.push_mut(unseal(row?.1.value())?).len();
-                if bytes >= bytes_max {
-                    break;
+            let table = self.0.begin_read()?.open_table(ENTRIES)?;
+            let (mut entries, mut bytes) = (Vec::<Vec<u8>>::new(), 0);
+            for row in
+                table.range((log, indexes.start, 0)..(log, indexes.end.max(indexes.start), 0))?
+            {
+                let (key, value) = row?;
+                match (key.value().2, unseal(value.value())?) {
+                    (0, _) if bytes >= bytes_max => break,
+                    (0, first) => entries.push(first.into()),
+                    (_, next) => {
+                        entries.last_mut().into_iter().for_each(|entry| entry.extend(next))
+                    }
                 }
+                bytes += value.value().len();
             }
             Ok(entries)
         };
@@ -82,16 +93,23 @@ impl RaftLogs {
     pub fn last(&self, log: u64) -> Result<Option<Vec<u8>>> {
         let read = || {
             let table = self.0.begin_read()?.open_table(ENTRIES)?;
-            let last = table.range((log, 0)..=(log, u64::MAX))?.next_back().transpose()?;
-            last.map(|(_, value)| unseal(value.value())).transpose()
+            let last = table.range((log, 0, 0)..(log, u64::MAX, 0))?.next_back().transpose()?;
+            Ok(last.map(|(key, _)| key.value().1))
         };
+        let Some(index) = read().map_err(explain)? else { return Ok(None) };
+        Ok(self.read(log, index..index + 1, usize::MAX)?.pop())
+    }
+
+    /// Whether any log has an entry.
+    pub(super) fn is_used(&self) -> Result<bool> {
+        let read = || Ok(self.0.begin_read()?.open_table(ENTRIES)?.first()?.is_some());
         read().map_err(explain)
     }
 
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let read = || {
             let table = self.0.begin_read()?.open_table(NOTES)?;
-            table.get(name)?.map(|value| unseal(value.value())).transpose()
+            table.get(name)?.map(|value| unseal(value.value()).map(Vec::from)).transpose()
         };
         read().map_err(explain)
     }
@@ -106,14 +124,23 @@ impl RaftLogs {
             for edit in edits {
                 match edit {
                     LogEdit::Append { log, index, entry } => {
-                        entries.insert((log, index), &*seal(entry))?;
+                        for (number, piece) in (0..).zip(entry.chunks(PIECE_BYTES)) {
+                            seal(
+                                piece,
+                                entries
+                                    .insert_reserve((log, index, number), piece.len() + 4)?
+                                    .as_mut(),
+                            );
+                        }
                     }
                     LogEdit::Remove { log, indexes } => {
                         entries
-                            .retain_in((log, indexes.start)..(log, indexes.end), |_, _| false)?;
+                            .retain_in((log, indexes.start, 0)..(log, indexes.end, 0), |_, _| {
+                                false
+                            })?;
                     }
                     LogEdit::Note { name, value: Some(value) } => {
-                        notes.insert(&*name, &*seal(value))?;
+                        seal(&value, notes.insert_reserve(&*name, value.len() + 4)?.as_mut());
                     }
                     LogEdit::Note { name, value: None } => drop(notes.remove(&*name)?),
                 }
@@ -123,14 +150,15 @@ impl RaftLogs {
     }
 }
 
-fn seal(mut value: Vec<u8>) -> Vec<u8> {
-    value.extend(crc32c(&value).to_le_bytes());
-    value
+fn seal(value: &[u8], sealed: &mut [u8]) {
+    let (start, checksum) = sealed.split_at_mut(value.len());
+    start.copy_from_slice(value);
+    checksum.copy_from_slice(&crc32c(value).to_le_bytes());
 }
 
-fn unseal(sealed: &[u8]) -> Result<Vec<u8>, redb::Error> {
+fn unseal(sealed: &[u8]) -> Result<&[u8], redb::Error> {
     match sealed.split_last_chunk() {
-        Some((value, &checksum)) if crc32c(value).to_le_bytes() == checksum => Ok(value.into()),
+        Some((value, &checksum)) if crc32c(value).to_le_bytes() == checksum => Ok(value),
         _ => Err(redb::Error::Corrupted("a value has the wrong checksum".into())),
     }
 }

@@ -19,6 +19,8 @@ use crate::recovery::{Parts, Survey};
 use crate::room::Room;
 use crate::writer::Writer;
 
+const DRAFT_ROOM_BYTES_MAX: usize = 1 << 20;
+
 /// Records that a group's leader is about to propose. They count together or not at all.
 pub struct Draft {
     frames: Vec<u8>,
@@ -45,7 +47,9 @@ impl Draft {
 
     /// For [`Replica::apply`]. The numbers of messages go on.
     pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.frames)
+        // The next is likely to be as long.
+        let next = Vec::with_capacity(self.frames.len().min(DRAFT_ROOM_BYTES_MAX));
+        std::mem::replace(&mut self.frames, next)
     }
 }
 
@@ -151,8 +155,9 @@ impl Replica {
         let fold = keeper.fold()?;
         let sealed = fold.segments.iter().map(|it| (it.name, it.len()));
         let segments = sealed.chain([(fold.position.segment(), fold.position.offset)]);
-        let mut files =
-            Vec::from_iter(segments.map(|(name, len)| (name.to_string(), Source::Named(len))));
+        let mut files = Vec::from_iter(
+            segments.map(|(name, len)| (name.to_string(), Source::Segment(name, len))),
+        );
         files.push((CHECKPOINT_FILE.into(), Source::Bytes(fold.checkpoint())));
         let export = Export::new(Arc::clone(&self.shared.room), files, Arc::clone(&self.pin));
         Ok((fold.mark.clone(), export))

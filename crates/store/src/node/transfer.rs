@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{Access, Disk, File};
 use crate::error::{Damage, Result};
+use crate::recovery::verify;
 use crate::room::Room;
+use crate::segment::SegmentName;
 
 const CHUNK_BYTES_MAX: u64 = 1 << 20;
 
@@ -19,11 +21,21 @@ pub struct Chunk {
 }
 
 pub(super) enum Source {
-    /// So much of the file.
-    Named(u64),
+    /// So much of the segment.
+    Segment(SegmentName, u64),
     /// It can be read even after it is deleted.
     Open(Box<dyn File>),
     Bytes(Vec<u8>),
+}
+
+impl Source {
+    fn len(&self) -> Result<u64> {
+        Ok(match self {
+            Self::Segment(_, len) => *len,
+            Self::Open(file) => file.len()?,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        })
+    }
 }
 
 pub struct Export {
@@ -39,17 +51,22 @@ impl Export {
         Self { room, files: files.into(), offset: 0, _pin: pin }
     }
 
+    /// How much is left of it.
+    pub fn bytes(&self) -> Result<u64> {
+        self.files.iter().map(|(_, source)| source.len()).sum()
+    }
+
+    /// It fails with damage rather than passing that on.
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let Some((name, source)) = self.files.front() else { return Ok(None) };
-        let len = match source {
-            Source::Named(len) => *len,
-            Source::Open(file) => file.len()?,
-            Source::Bytes(bytes) => bytes.len() as u64,
-        };
+        if let (&Source::Segment(segment, len), 0) = (source, self.offset) {
+            verify(self.room.disk(), segment, len)?;
+        }
+        let len = source.len()?;
         let (start, end) = (self.offset, len.min(self.offset + CHUNK_BYTES_MAX));
         let mut bytes = vec![0; (end - start) as usize];
         match source {
-            Source::Named(_) => {
+            Source::Segment(..) => {
                 self.room.disk().require(name, Access::Read)?.read_at(&mut bytes, start)?
             }
             Source::Open(file) => file.read_at(&mut bytes, start)?,

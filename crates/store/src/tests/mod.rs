@@ -3,5 +3,6 @@ mod damage;
 mod failures;
 mod kept;
 mod model;
+mod node;
 mod rig;
 mod space;

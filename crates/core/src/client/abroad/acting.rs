@@ -44,6 +44,10 @@ impl<Token: 'static> Client<Token> {
         }
     }
 
+    pub(crate) fn reserve_numbers(&mut self, numbers: &[u16]) {
+        self.state.travels().reserved = numbers.into();
+    }
+
     /// Ends it, but leaves its session and its queues that end with their consumers as they are.
     pub(crate) fn suspend(mut self) {
         self.state.role = Role::Suspended;

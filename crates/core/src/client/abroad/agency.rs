@@ -36,6 +36,8 @@ pub(super) struct Asked {
     errand: Arc<Errand>,
     /// Whether its answer is the one that the client gets.
     pub(super) is_the_clients: bool,
+    /// Whether it stands for a commit's settlements, which the next agent cannot make good.
+    is_of_commit: bool,
 }
 
 impl State {
@@ -71,7 +73,7 @@ impl State {
     pub(super) fn ask(&mut self, home: Home, lane: LaneId, command: Command, is_the_clients: bool) {
         let bytes = if let Command::Publish(it) = &command { it.message.footprint() } else { 0 };
         let errand = self.courier.errand().add_part(bytes);
-        self.put(home, Asked { lane, command, errand, is_the_clients });
+        self.put(home, Asked { lane, command, errand, is_the_clients, is_of_commit: false });
         // Now, or a later post could overtake it.
         self.send_chores();
     }
@@ -79,7 +81,7 @@ impl State {
     /// No answer waits for this one's.
     pub(super) fn ask_aside(&mut self, home: Home, lane: LaneId, command: Command) {
         let errand = Arc::<Errand>::default().add_part(0);
-        self.put(home, Asked { lane, command, errand, is_the_clients: false });
+        self.put(home, Asked { lane, command, errand, is_the_clients: false, is_of_commit: false });
     }
 
     fn put(&mut self, home: Home, asked: Asked) {
@@ -117,13 +119,18 @@ impl State {
     }
 
     /// For an answer that is to say that the client's acks are stored.
-    pub(in crate::client) fn confirm_acks_abroad(&mut self) {
+    pub(in crate::client) fn confirm_acks_abroad(&mut self, is_of_commit: bool) {
         self.flush_settlements();
         let agencies = self.travels().agencies.iter_mut();
         let homes = agencies
             .filter_map(|(&home, it)| mem::take(&mut it.has_unconfirmed_acks).then_some(home));
         for home in Vec::from_iter(homes) {
             self.ask(home, LaneId::default(), Command::Barrier, false);
+            self.agency(home)
+                .asked
+                .back_mut()
+                .into_iter()
+                .for_each(|it| it.is_of_commit = is_of_commit);
         }
     }
 
@@ -209,6 +216,14 @@ impl State {
             return;
         };
         self.void_deliveries(home);
+        asked.retain(|it| {
+            if it.is_of_commit {
+                it.errand.fail_part(Error::Redelivered);
+            }
+            // The reopening is made anew below.
+            !it.is_of_commit
+                && (it.is_the_clients || !matches!(it.command, Command::OpenSession(_)))
+        });
         if is_given_up {
             asked
                 .drain(..)

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use super::super::lane::Subscription;
+use super::super::lane::{Subscription, Unsettled};
 use super::super::{Peer, State};
 use super::Travels;
 use super::agency::Asked;
@@ -206,6 +206,17 @@ impl State {
                 }
                 return;
             }
+            (Command::Consume(consume), Ok(answer @ Answer::Reading(_))) => {
+                if let (Answer::Reading(offset), Some(key)) = (
+                    mem::replace(answer, Answer::Done),
+                    self.consumer_at(home, *lane, &consume.label),
+                ) && let Some(Foreign { consume: Some(consume), .. }) =
+                    self.subscriptions[key].foreign.as_deref_mut()
+                {
+                    consume.arguments.set(STREAM_OFFSET, Value::Integer(offset.cast_signed()));
+                }
+                return;
+            }
             (Command::SharePrefetch(_), Ok(_)) => return self.note_shut(home, *lane),
             (Command::Cancel(label), _) if *is_the_clients => label,
             // It waits for the next agent.
@@ -222,6 +233,11 @@ impl State {
         } else {
             self.lose_foreign(key, peer);
         }
+    }
+
+    pub(in crate::client) fn is_void(&self, delivery: &Unsettled) -> bool {
+        let Subscription { foreign, queue, .. } = &self.subscriptions[delivery.subscription];
+        foreign.is_some() && delivery.entry.place.position == VOID && !queue.is_ending()
     }
 
     /// Settling what a lost agent has delivered does nothing.

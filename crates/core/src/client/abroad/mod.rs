@@ -37,6 +37,8 @@ pub(super) struct Travels {
     hold_end: Option<UnixMillis>,
     tunnel: Option<Box<Tunnel>>,
     motions: Motions,
+    /// See [`State::hold_numbers`].
+    pub(super) reserved: Vec<u16>,
 }
 
 /// What an answer has to do with an errand.

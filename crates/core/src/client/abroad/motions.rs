@@ -204,6 +204,12 @@ impl State {
         if !first.message.retain || ahead.into_iter().any(|it| Arc::ptr_eq(it, &first.message)) {
             return false;
         }
+        if first.number.is_none()
+            && let Some(earlier) = self.take_retaining()
+        {
+            self.wait_for(&earlier);
+            return true;
+        }
         let mut messages = VecDeque::new();
         for request in requests.iter_mut().take(LOOK_AHEAD_MAX) {
             let Command::Publish(publish) = &mut request.command else { break };

@@ -2,6 +2,7 @@
 //! client's own, as on a single broker. One that lasts is at the home of its queue, where the
 //! client's agent has it, and its commands and deliveries pass through as they are.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,9 +10,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::super::{Peer, State, Step};
 use super::Role;
 use super::agency::Asked;
-use crate::cluster::{Chore, Handed, Home, LastWill, Matter, Presence};
+use crate::cluster::{Chore, Errand, Handed, Home, LastWill, Matter, Presence};
 use crate::{
-    Answer, Command, Delivery, Error, Event, Eviction, LaneId, OpenSession, TopologyChange,
+    Answer, Command, Delivery, Error, Event, Eviction, Handshake, LaneId, OpenSession,
+    TopologyChange,
 };
 
 pub(super) struct Tunnel {
@@ -19,6 +21,10 @@ pub(super) struct Tunnel {
     lane: LaneId,
     /// What has the next agent take up the session, once one has opened it.
     reopening: Option<OpenSession>,
+    /// The numbers of the deliveries whose handshakes the client has not finished.
+    outstanding: BTreeSet<u16>,
+    /// That of the last publish which the agent is to retain.
+    retaining: Option<Arc<Errand>>,
 }
 
 impl State {
@@ -81,7 +87,9 @@ impl State {
         }
         let by_name = || Home::of_group(xxh3_64(open.name.as_bytes()) as usize);
         let home = queue.map_or_else(by_name, |queue| queue.spec.id.home());
-        self.travels().tunnel = Some(Box::new(Tunnel { home, lane, reopening: None }));
+        let (reopening, outstanding, retaining) = Default::default();
+        self.travels().tunnel =
+            Some(Box::new(Tunnel { home, lane, reopening, outstanding, retaining }));
         self.ask_for_client(home, lane, command);
         Ok(Some(Step::Answered(Answer::Done)))
     }
@@ -107,21 +115,42 @@ impl State {
         command: Command,
         is_quiet: bool,
     ) {
-        let Some(Tunnel { home, reopening, .. }) = self.tunnel() else { return };
+        let is_retained = matches!(&command, Command::Publish(it) if it.message.retain);
+        let errand = is_retained.then(|| Arc::clone(self.courier.errand()));
+        let Some(Tunnel { home, reopening, outstanding, retaining, .. }) = self.tunnel() else {
+            return;
+        };
         let home = *home;
+        *retaining = errand.or(retaining.take());
+        // Only what ends a delivery goes unanswered, so that nothing else can pile up on the way.
+        let mut is_ending = false;
         match (&command, reopening) {
             (Command::AmendSession { expiry_ms, keeps_will }, Some(open)) => {
                 open.expiry_ms = expiry_ms.unwrap_or(open.expiry_ms);
                 open.will.take_if(|_| !keeps_will);
             }
+            (
+                Command::Handshake(
+                    Handshake::Accepted(number)
+                    | Handshake::Refused(number)
+                    | Handshake::Completed(number),
+                )
+                | Command::Discard { number: Some(number), .. },
+                _,
+            ) => is_ending = outstanding.remove(number),
             (Command::Publish(publish), _) => self.traffic.note_published(&publish.message),
             _ => {}
         }
-        if is_quiet && !matches!(command, Command::Publish(_)) {
+        if is_quiet && is_ending {
             self.agency(home).chores.push(Chore::Tell(lane, command));
         } else {
             self.ask_for_client(home, lane, command);
         }
+    }
+
+    /// What a later retained message must wait for, or it could be replaced by an earlier one.
+    pub(super) fn take_retaining(&mut self) -> Option<Arc<Errand>> {
+        self.tunnel()?.retaining.take()
     }
 
     pub(in crate::client) fn renew_in_tunnel(&mut self) {
@@ -135,6 +164,9 @@ impl State {
         let &Handed { lane, tag, needs_ack, redelivered, stamp, .. } = handed;
         let Handed { consumer, message, marks, .. } = handed;
         if peer.is_open() {
+            self.tunnel()
+                .into_iter()
+                .for_each(|it| it.outstanding.extend(needs_ack.then_some(tag as u16)));
             self.traffic.note_delivered(message, redelivered);
             let delivery =
                 Delivery { lane, consumer, tag, needs_ack, redelivered, message, marks, stamp };
@@ -174,11 +206,13 @@ impl State {
         is_given_up: bool,
         peer: &mut impl Peer,
     ) -> Option<(LaneId, Command)> {
-        let Tunnel { lane, reopening, .. } = self.tunnel()?;
-        let open = reopening.clone()?;
+        let Tunnel { home, lane, reopening, outstanding, .. } = self.tunnel()?;
+        let (home, lane, open) = (*home, *lane, reopening.clone()?);
+        let reservation = Chore::Reserve(outstanding.iter().copied().collect());
+        self.agency(home).chores.push(reservation);
         if is_given_up {
             peer.handle_event(Event::Evicted(Eviction::Isolated));
         }
-        Some((*lane, Command::OpenSession(Box::new(open))))
+        Some((lane, Command::OpenSession(Box::new(open))))
     }
 }
