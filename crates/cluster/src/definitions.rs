@@ -9,7 +9,7 @@ use openraft::EntryPayload;
 use openraft::type_config::alias::StoredMembershipOf;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use warren_core::cluster::Item;
+use warren_core::cluster::{Item, Motion, Mover};
 use warren_store::{Export, NodeFolder, Replica};
 
 use crate::host::folder_note;
@@ -170,8 +170,12 @@ fn apply(
             let Some(member) = roster.members.values_mut().find(is_next) else { return false };
             member.serial = serial;
             node.applying.store(log_id.index, SeqCst);
-            let decisions =
-                motions.iter().map(|motion| node.broker.decide(from, motion.clone())).collect();
+            let disk = member.disk;
+            let leads = |group: &usize| roster.plan.seats[*group].first().map(|it| it.disk) == disk;
+            let near = Vec::from_iter((0..roster.plan.seats.len()).filter(leads));
+            let decide =
+                |it: &Motion| node.broker.decide(Mover { home: from, near: &near }, it.clone());
+            let decisions = motions.iter().map(decide).collect();
             if node.bulletin.borrow().home == Some(from) {
                 *node.decisions.lock() = Some((serial, decisions));
             }

@@ -17,6 +17,7 @@ use crate::record::{self, Event};
 use crate::room::Room;
 use crate::wakers::Wakers;
 
+const DRAFT_ROOM_BYTES_MAX: usize = 4 << 20;
 /// A batch of this size is written although nobody waits for it.
 const BATCH_BYTES_RIPE: usize = 512 << 10;
 /// Whoever takes a batch past this waits for it.
@@ -97,6 +98,10 @@ impl Intake {
         let State { open: Batch { frames, messages, .. }, last_sequence, .. } =
             &mut *self.state.lock();
         for draft in drafts {
+            // Under load it would otherwise be copied at each doubling.
+            if frames.capacity() - frames.len() < draft.len() {
+                frames.reserve((16 * draft.len()).min(DRAFT_ROOM_BYTES_MAX));
+            }
             let start = frames.len() as u64;
             frames.extend_from_slice(draft);
             for (within, body) in frame::unstamped(draft) {

@@ -31,6 +31,15 @@ def test_a_majority_forms_it_and_the_last_member_gets_its_share(make):
     assert_same(a.drain("q"), range(100))
 
 
+def test_new_queues_go_round_the_groups_and_first_to_those_of_their_node(cluster):
+    api = cluster["c"].api()
+    for number in range(20):
+        api.queue("/", f"{number:02}")
+    queues = api.get("queues")
+    assert [it["node"] for it in queues[:3]] == 3 * ["c"]
+    assert sorted(it["group"] for it in queues) == sorted(2 * list(range(10)))
+
+
 def test_five_nodes_share_the_groups(make):
     status = make("abcde").start()["e"].status()
     assert [(it["replicas"], it["leads"]) for it in status["nodes"]] == 5 * [(6, 2)]

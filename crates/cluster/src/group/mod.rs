@@ -19,8 +19,8 @@ use crate::host::folder_note;
 use crate::node::{decode, encode, offload};
 use crate::raft::{Building, Entry, Logs, Meta, Proposal, SeatId, Types};
 
-/// Applying waits for the disk when so much is unwritten. Otherwise the host sees to it.
-const UNWRITTEN_BYTES_MAX: usize = 4 << 20;
+/// A sync starts when so much is unwritten, once the last is over. Otherwise the host sees to it.
+const UNWRITTEN_BYTES_MAX: usize = 3 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Machine {
@@ -28,6 +28,7 @@ pub(crate) struct Machine {
     logs: Logs,
     seat: SeatId,
     state: Arc<Mutex<State>>,
+    syncing: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct State {
@@ -72,6 +73,7 @@ impl Machine {
             logs: logs.clone(),
             seat,
             state: Arc::new(Mutex::new(state)),
+            syncing: Arc::default(),
         })
     }
 
@@ -92,7 +94,15 @@ impl Machine {
             (drafts.iter().map(Option::is_some).collect(), replica.apply(&counting, encode(mark)))
         };
         if unwritten > UNWRITTEN_BYTES_MAX {
-            self.sync().await.map_err(io::Error::other)?;
+            let (machine, turn) = (self.clone(), Arc::clone(&self.syncing).lock_owned().await);
+            // After a failure, the host's next one fails too.
+            tokio::spawn(async move {
+                let _turn = turn;
+                machine
+                    .sync()
+                    .await
+                    .unwrap_or_else(|error| tracing::error!(%error, "cannot write to a replica"));
+            });
         }
         Ok(counted)
     }

@@ -32,7 +32,7 @@ pub use self::gate::Gate;
 pub use self::home::{GROUPS, Home};
 pub(crate) use self::office::News;
 pub use self::office::Office;
-pub use self::register::{Decision, Motion};
+pub use self::register::{Decision, Motion, Mover};
 pub(crate) use self::register::{LastWill, Matter, Presence};
 pub use self::site::{Inheritance, Site, Watermarks};
 pub use self::snapshot::Item;

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Errand, Home, Node};
+use super::{Errand, GROUPS, Home, Node};
 use crate::address::Memento;
 use crate::admin::is_skipped_by_import;
 use crate::clock::{Alarm, Sleeper};
@@ -57,6 +57,14 @@ pub(crate) enum Matter {
 /// A vhost, and a name in it.
 type Key = (Name, Name);
 
+/// The node that has made a motion.
+#[derive(Clone, Copy)]
+pub struct Mover<'a> {
+    pub home: Home,
+    /// The groups that it should lead. Its clients reach their queues without crossing the network.
+    pub near: &'a [usize],
+}
+
 #[derive(Debug)]
 pub struct Decision(pub(crate) Result<Effect, Error>);
 
@@ -79,8 +87,8 @@ pub(crate) struct LastWill {
 #[derive(Default)]
 pub(super) struct Register {
     pub(super) last_number: u64,
-    /// Counts the queues that were given to the groups in turn.
-    pub(super) turns: u64,
+    /// The groups that have had a new queue in this round, in which each gets one.
+    pub(super) served: BTreeSet<usize>,
     /// The holder first.
     pub(super) claims: HashMap<Key, SmallVec<[Presence; 1]>>,
     /// The claims of clients whose nodes are out.
@@ -104,8 +112,7 @@ impl Motion {
 }
 
 impl Broker {
-    /// For a motion that the node with this home has made.
-    pub fn decide(&self, from: Home, Motion(matter): Motion) -> Decision {
+    pub fn decide(&self, from: Mover<'_>, Motion(matter): Motion) -> Decision {
         let register = &mut *self.own_node().register.lock();
         let mut outcome = Ok(());
         match matter {
@@ -206,7 +213,7 @@ impl Register {
     fn change(
         &mut self,
         broker: &Broker,
-        from: Home,
+        from: Mover<'_>,
         mut change: Change,
         is_a_clients: bool,
     ) -> Result<Effect, Error> {
@@ -230,8 +237,8 @@ impl Register {
             _ if effect == Effect::None => return Ok(effect),
             TopologyChange::AddQueue(spec) => {
                 let home = match spec.id {
-                    _ if !spec.outlives_restart() => from,
-                    QueueId(0) => self.next_group(),
+                    _ if !spec.outlives_restart() => from.home,
+                    QueueId(0) => self.next_group(from.near),
                     wish => wish.home(),
                 };
                 spec.id = self.next_id(home);
@@ -255,9 +262,12 @@ impl Register {
         QueueId(home.id(self.last_number))
     }
 
-    fn next_group(&mut self) -> Home {
-        self.turns += 1;
-        Home::of_group(self.turns as usize)
+    fn next_group(&mut self, near: &[usize]) -> Home {
+        if self.served.len() == GROUPS {
+            self.served.clear();
+        }
+        let mut groups = near.iter().copied().chain(0..GROUPS);
+        Home::of_group(groups.find(|&group| self.served.insert(group)).unwrap_or(0))
     }
 
     fn claim(&mut self, broker: &Broker, key: Key, presence: Presence) -> Result<(), Error> {
@@ -297,7 +307,7 @@ impl Register {
     fn share(
         &mut self,
         broker: &Broker,
-        (from, member): (Home, u64),
+        (from, member): (Mover<'_>, u64),
         vhost: Name,
         share: &Share,
     ) -> Result<(), Error> {

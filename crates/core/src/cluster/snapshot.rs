@@ -1,5 +1,6 @@
 //! All that motions have added up to, as a list of items, which are stored by name like motions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ pub struct Item(Content);
 enum Content {
     Counters {
         last_number: u64,
-        turns: u64,
+        served: BTreeSet<usize>,
     },
     /// With those that a single broker would not store.
     Definition(Definition),
@@ -83,8 +84,8 @@ impl Broker {
     pub fn restore(&self, Item(content): Item) -> Result<(), Error> {
         let register = &mut *self.own_node().register.lock();
         match content {
-            Content::Counters { last_number, turns } => {
-                (register.last_number, register.turns) = (last_number, turns);
+            Content::Counters { last_number, served } => {
+                (register.last_number, register.served) = (last_number, served);
                 // It is the last.
                 self.vhosts().iter().for_each(|vhost| apply_policies(vhost));
             }
@@ -116,7 +117,10 @@ fn items(broker: &Broker, register: &Register) -> Vec<Item> {
     all.extend(
         register.shares.iter().cloned().map(|(member, queue)| Content::Share { member, queue }),
     );
-    all.push(Content::Counters { last_number: register.last_number, turns: register.turns });
+    all.push(Content::Counters {
+        last_number: register.last_number,
+        served: register.served.clone(),
+    });
     all.into_iter().map(Item).collect()
 }
 

@@ -1,6 +1,7 @@
 //! A data group's queues on one node: a message log like a single broker's, which is given only the
 //! records that Raft has committed. So it never has to take any back, and need not hurry to sync.
 
+use std::io;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -55,7 +56,8 @@ impl Draft {
 
 pub struct Replica {
     shared: Arc<Shared>,
-    writer: Mutex<Writer>,
+    /// `None` after a failure, since a later mark would speak for records that are lost.
+    writer: Mutex<Option<Writer>>,
     keeper: Mutex<Keeper>,
     reader: Mutex<Reader>,
     /// Each export has a clone, and no file goes while one does.
@@ -70,7 +72,7 @@ impl Replica {
     ) -> Result<Self> {
         let Parts { shared, writer, keeper, reader, .. } =
             Survey::of(room.disk())?.open(room, None, encodings, segment_bytes)?;
-        let (writer, keeper, reader) = (writer.into(), keeper.into(), reader.into());
+        let (writer, keeper, reader) = (Some(writer).into(), keeper.into(), reader.into());
         Ok(Self { shared, writer, keeper, reader, pin: Arc::default() })
     }
 
@@ -82,7 +84,12 @@ impl Replica {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.writer.lock().write_batch().map(drop)
+        let mut slot = self.writer.lock();
+        let mut writer =
+            slot.take().ok_or_else(|| io::Error::other("a write to a replica has failed"))?;
+        writer.write_batch()?;
+        *slot = Some(writer);
+        Ok(())
     }
 
     /// The last that it was given.
