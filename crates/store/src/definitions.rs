@@ -137,7 +137,7 @@ impl Definitions {
     }
 }
 
-pub(crate) fn open(backend: impl StorageBackend) -> Result<Database, redb::Error> {
+fn open(backend: impl StorageBackend) -> Result<Database, redb::Error> {
     let mut builder = Database::builder();
     builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
     Ok(builder.create_with_backend(backend)?)
@@ -207,9 +207,9 @@ fn decode(bytes: &[u8]) -> Option<(Row, &[u8])> {
 }
 
 /// redb takes no more work after an error, so a full disk is waited out below it.
-pub(crate) struct Backend {
-    pub(crate) file: Box<dyn File>,
-    pub(crate) room: Arc<Room>,
+struct Backend {
+    file: Box<dyn File>,
+    room: Arc<Room>,
 }
 
 impl Backend {

@@ -311,12 +311,19 @@ impl File for SimulatedFile {
 pub struct SimulatedVolume(Arc<Mutex<BTreeMap<String, SimulatedDisk>>>);
 
 impl SimulatedVolume {
+    /// Of its own folder, so many more calls that change anything succeed.
+    #[cfg(test)]
+    pub(crate) fn fail_after(&self, calls: usize) {
+        self.0.lock()[""].state().life = Some(calls);
+    }
+
     /// Returns what the next process finds. Whatever still works on this one has no effect on that.
     pub fn after_power_cut(&self, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let survivor = |(name, disk): (&String, &SimulatedDisk)| {
             let doomed = SimulatedDisk(Arc::new(Mutex::new(std::mem::take(&mut *disk.state()))));
             disk.state().life = Some(0);
+            doomed.state().life = None;
             doomed.cut_power(&mut rng);
             (name.clone(), doomed)
         };

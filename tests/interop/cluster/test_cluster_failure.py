@@ -127,15 +127,14 @@ def test_a_node_that_has_missed_much_gets_a_snapshot_in_bounded_memory(cluster):
 
 
 def spoil(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2 :] = bytes(len(data) - len(data) // 2)
-    path.write_bytes(data[: 3 * len(data) // 4])
+    data = path.read_bytes().rstrip(b"\0")
+    path.write_bytes(data[: len(data) // 2])
 
 
 HARMS = {
     "emptied": lambda data: shutil.rmtree(data),
-    "raft-log-lost": lambda data: (data / "raft.redb").unlink(),
-    "raft-log-cut": lambda data: spoil(data / "raft.redb"),
+    "raft-log-lost": lambda data: (data / "raft.0000000001").unlink(),
+    "raft-log-cut": lambda data: spoil(data / "raft.0000000001"),
     "replicas-lost": lambda data: [shutil.rmtree(it) for it in data.glob("group-*")],
     "checkpoints-cut": lambda data: [spoil(it) for it in data.glob("group-*/checkpoint")],
 }

@@ -1,4 +1,4 @@
-//! Raft's logs, on the node's one database. Whatever gathers during one commit, of any group,
+//! Raft's logs, in the node's one store for them. Whatever gathers during one sync, of any group,
 //! shares the next.
 
 use std::collections::VecDeque;
@@ -29,7 +29,7 @@ const ENTRY_BYTES: usize = 512;
 
 #[derive(Clone)]
 pub(crate) struct Logs {
-    database: Arc<RaftLogs>,
+    store: Arc<RaftLogs>,
     jobs: mpsc::UnboundedSender<Job>,
     pub(crate) waits: Arc<Waits>,
 }
@@ -41,21 +41,20 @@ struct Job {
 }
 
 impl Logs {
-    /// Nothing is written unless the future runs. It ends with the error that has ended the database.
+    /// Nothing is written unless the future runs. It ends with the error that has ended the store.
     pub(crate) fn new(
-        database: RaftLogs,
+        store: RaftLogs,
     ) -> (Self, impl Future<Output = Result<(), warren_store::Error>>) {
-        let (database, (jobs, mut waiting)) =
-            (Arc::new(database), mpsc::unbounded_channel::<Job>());
-        let logs = Self { database: Arc::clone(&database), jobs, waits: Arc::default() };
+        let (store, (jobs, mut waiting)) = (Arc::new(store), mpsc::unbounded_channel::<Job>());
+        let logs = Self { store: Arc::clone(&store), jobs, waits: Arc::default() };
         let waits = Arc::clone(&logs.waits);
         let write = async move {
             let mut jobs = vec![];
             while waiting.recv_many(&mut jobs, usize::MAX).await > 0 {
                 let (edits, done): (Vec<_>, Vec<_>) =
                     jobs.drain(..).map(|job| (job.edits, job.done)).unzip();
-                let database = Arc::clone(&database);
-                let write = move || database.write(edits.into_iter().flat_map(|it| it()).collect());
+                let store = Arc::clone(&store);
+                let write = move || store.write(edits.into_iter().flat_map(|it| it()).collect());
                 let written = waits.offload(write).await;
                 for done in done {
                     done(
@@ -76,7 +75,7 @@ impl Logs {
         &self,
         name: &str,
     ) -> Result<Option<T>, warren_store::Error> {
-        Ok(self.database.note(name)?.map(|bytes| decode(&bytes)).transpose()?)
+        Ok(self.store.note(name).map(|bytes| decode(&bytes)).transpose()?)
     }
 
     pub(crate) async fn put(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
@@ -189,10 +188,10 @@ impl Log {
         if start >= stored_end {
             return Ok(in_tail);
         }
-        let (database, seat) = (Arc::clone(&self.logs.database), self.seat);
+        let (store, seat) = (Arc::clone(&self.logs.store), self.seat);
         let mut entries: Vec<Entry> = offload(move || {
             let entries =
-                database.read(seat, start..stored_end, bytes_max).map_err(io::Error::other)?;
+                store.read(seat, start..stored_end, bytes_max).map_err(io::Error::other)?;
             entries.iter().map(|bytes| decode(bytes)).collect::<io::Result<_>>()
         })
         .await?;
@@ -235,7 +234,7 @@ impl RaftLogStorage<Types> for Log {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let purged = Self::purged(&self.logs, self.seat).map_err(io::Error::other)?;
-        let stored = self.logs.database.last(self.seat).map_err(io::Error::other)?;
+        let stored = self.logs.store.last(self.seat).map_err(io::Error::other)?;
         let stored =
             stored.map(|bytes| decode::<Entry>(&bytes)).transpose()?.map(|entry| entry.log_id);
         let last = self.state.lock().tail.back().map(|entry| entry.log_id).or(stored);

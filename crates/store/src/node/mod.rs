@@ -1,4 +1,4 @@
-//! The data folder of a node of a cluster: the Raft logs of all its groups in one database, and a
+//! The data folder of a node of a cluster: the Raft logs of all its groups in one series of files, and a
 //! folder for what each of those logs has added up to. `docs/storage.md` describes it.
 //!
 //! Nothing here has a thread of its own, and most of it waits for the disk.
@@ -104,18 +104,17 @@ impl NodeFolder {
     pub fn raft_logs(&self) -> Result<RaftLogs> {
         let is_new = !self.is_committed()?;
         // Entries come only after the format, so these must not be taken for an unfinished start's.
-        if is_new && RaftLogs::open(&self.room, false).is_ok_and(|it| it.is_used().unwrap_or(false))
-        {
+        if is_new && RaftLogs::are_used(&self.room)? {
             return Err(Damage::Missing(format::FORMAT_FILE.into()).into());
         }
-        RaftLogs::open(&self.room, is_new)
+        RaftLogs::open(&self.room, is_new, self.segment_bytes)
     }
 
     /// Leaves the folder as good as empty, and returns where all that it had is now.
     pub fn set_aside(&self) -> Result<String> {
         let aside = self.next_aside()?;
         let mut files = Vec::from_iter(self.room.disk().list()?.into_iter().map(|file| file.0));
-        files.retain(|name| is_ours(name) || name == raft_logs::FILE);
+        files.retain(|name| is_ours(name) || name.starts_with(raft_logs::PREFIX));
         // Last, so that a crash leaves it damaged rather than half empty.
         for name in files.iter().map(String::as_str).chain([format::FORMAT_FILE]) {
             self.volume.move_into(name, &aside)?;
