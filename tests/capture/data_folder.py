@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from contextlib import ExitStack, closing
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
 
@@ -71,6 +72,29 @@ def define_access(broker: Broker) -> None:
     api.post(
         "exchanges", "south", "amq.topic", "publish", json=message | {"properties": properties}
     )
+
+
+def define_links(broker: Broker) -> None:
+    """The vhost `west` has a link of each kind, and a message that waits for the bridge."""
+    api = Api(broker.ports.http)
+    for vhost in ("east", "west"):
+        api.put("vhosts", vhost)
+    api.put("users", "hedy", json={"password": PASSWORD, "tags": "policymaker"})
+    api.put("users", "linus", json={"password": PASSWORD, "tags": "policymaker"})
+    for vhost, user in product(("east", "west"), ("hedy", "linus")):
+        api.permit(vhost, user)
+    linus, hedy = (Api(broker.ports.http, user, PASSWORD) for user in ("linus", "hedy"))
+    federated = {"pattern": "^amq.direct$", "definition": {"federation-upstream": "east"}}
+    linus.put("policies", "west", "federated", json=federated)
+    shovel = {"src-uri": "amqp:///west", "src-queue": "in"}
+    shovel |= {"dest-uri": "amqp:///west", "dest-queue": "out"}
+    bridge = {"uri": "mqtt://127.0.0.1:1", "topics": [{"filter": "up/#", "direction": "out"}]}
+    values = {"federation-upstream": {"uri": "amqp:///east"}, "shovel": shovel}
+    for component, value in {**values, "mqtt-bridge": bridge}.items():
+        hedy.put("parameters", component, "west", "east", json={"value": value})
+    states = ["down", "running", "running"]
+    eventually(lambda: sorted(it["state"] for it in api.get("links", "west")), states)
+    broker.mqtt(user="west:hedy", password=PASSWORD).publish("up/1", b"waiting")
 
 
 def publish_in_every_encoding(broker: Broker) -> None:
@@ -229,6 +253,7 @@ def write(target: Path, is_node: bool) -> None:
         stack.enter_context(closing(broker))
         define(broker.start('vhosts = ["north"]'))
         define_access(broker)
+        define_links(broker)
         leave_a_rewritten_segment(broker, 1 if is_node else 9 << 20)
         work(broker, "stopped")
         broker.restart(SIGTERM)

@@ -3,7 +3,7 @@
 import pytest
 from pika import spec
 
-from helpers.broker import either_stop
+from helpers.broker import Broker, either_stop
 from helpers.bulk import GIB, KIB, MIB, SOCKET_WAIT, assert_same, in_background, number_of, numbered
 from helpers.common import eventually
 from helpers.raw_mqtt import PUBLISH, SUBACK, SUBSCRIBE, packet, prefixed
@@ -87,7 +87,9 @@ def test_subscribers_that_never_read(broker, size, mode):
 
 @pytest.mark.parametrize("mode", [TRANSIENT, PERSISTENT], ids=["transient", "persistent"])
 @pytest.mark.parametrize("when", ["backlog", "live"])
-def test_consumer_that_never_acks(broker, mode, when):
+def test_consumer_that_never_acks(tmp_path, opened, mode, when):
+    # How much freed memory the allocator keeps for a while depends on the machine's load.
+    broker = opened(Broker(tmp_path)).start(under=["env", "MIMALLOC_PURGE_DELAY=0"])
     size, before = 16 * KIB, broker.peak_memory()
     count, queue = 192 * MIB // size, broker.topic_queue("jobs")
     publisher, hoarder = publisher_of(broker, queue, size, lambda _: mode), broker.raw_amqp()

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.warren_only
 FOLDERS = ROOT / "tests/data-folders"
 LOGIN = "ada", "stored secret"
 # The queues and messages in each folder.
-COUNTS = {"format-1": (41, 78), "format-2": (50, 89), "format-3": (51, 90)}
+COUNTS = {"format-1": (41, 78), "format-2": (50, 89), "format-3": (51, 90), "format-5": (55, 91)}
 OF_NODES = ["format-3-in-a-cluster", "format-4"]
-with_sessions = pytest.mark.parametrize("folder", ["format-2", "format-3", *OF_NODES])
+with_sessions = pytest.mark.parametrize("folder", ["format-2", "format-3", "format-5", *OF_NODES])
 alone = pytest.mark.parametrize("folder", COUNTS)
 
 # Each body, with whether it is marked redelivered.
@@ -158,7 +158,7 @@ def test_the_stored_user_manages_every_vhost(reopened, opened):
     assert permitted == {vhost["name"]: ".*" for vhost in api.get("vhosts")}
 
 
-@pytest.mark.parametrize("folder", ["format-3", *OF_NODES])
+@pytest.mark.parametrize("folder", ["format-3", "format-5", *OF_NODES])
 def test_access_policies_and_parameters(reopened, opened):
     api, grace = opened(Api(reopened.ports.http, *LOGIN)), reopened.amqp("south", "grace", LOGIN[1])
     user, vhost = api.get("users", "grace"), api.get("vhosts", "south")
@@ -179,6 +179,33 @@ def test_access_policies_and_parameters(reopened, opened):
     assert grace.drain("g") == [b"open"]
     with grace.channel_error(403) as ch:
         ch.queue_declare("other", durable=True)
+
+
+@pytest.mark.parametrize("folder", ["format-4", "format-5"])
+def test_links_and_their_authors(reopened):
+    api, west = reopened.api(*LOGIN), reopened.amqp("west", *LOGIN)
+
+    def links():
+        return {it["kind"]: (it["author"], it["state"]) for it in api.get("links", "west")}
+
+    running = "hedy", "running"
+    eventually(links, {"exchange": running, "shovel": running, "bridge": ("hedy", "down")})
+    west.fill("in", b"moved")
+    assert west.get("out").body == b"moved"
+    eventually(lambda: west.drain("bridge: east"), [b"waiting"])
+    api.permit("west", "linus", write="^$")
+    eventually(lambda: links()["exchange"][1], "down")
+
+
+@pytest.mark.parametrize("folder", ["format-3", "format-3-in-a-cluster"])
+def test_an_upstream_without_an_author_rests_until_it_is_set_again(reopened):
+    api, policy = reopened.api(*LOGIN), {"federation-upstream": "up"}
+    api.put("policies", "south", "f", json={"pattern": "^amq.direct$", "definition": policy})
+    eventually(lambda: ["set it again" in str(it["last_error"]) for it in api.get("links")], [True])
+    api.put(
+        "parameters", "federation-upstream", "south", "up", json={"value": {"uri": "amqp:///%2F"}}
+    )
+    eventually(lambda: [it["state"] for it in api.get("links")], ["running"])
 
 
 def test_exchanges_queues_and_bindings(reopened):

@@ -1,11 +1,15 @@
-//! AMQP 0-9-1: a codec and a session. Where the specification and RabbitMQ differ, this follows
+//! AMQP 0-9-1: a codec, a session, and a caller for links. Where the specification and RabbitMQ differ, this follows
 //! RabbitMQ, because that is what clients are written against.
 
+mod caller;
 pub mod codec;
 mod exception;
 mod mapping;
+mod publication;
 mod session;
 
+pub use caller::{AmqpCall, AmqpCaller};
+pub use publication::{properties_of, republish};
 pub use session::AmqpSession;
 
 /// The forms in which its messages' properties arrive, and are stored.

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use bytes::BytesMut;
 use warren_core::{
     CORRELATION_HEADER, DEFAULT_EXCHANGE, Encoding, Message, Name, Properties, RETAINED_ARGUMENT,
     Separator, Stamp, TIME_MS_MAX, Table, Value, text_or_base64,
 };
 
 use crate::codec::field::{SHORT_STRING_BYTES_MAX, ShortBytes};
+use crate::codec::frame::{CONTENT_HEADER_OVERHEAD, FRAME_OVERHEAD, Frame};
 use crate::codec::properties::{BasicProperties, PERSISTENT, TRANSIENT};
 use crate::codec::table::{FieldTable, encode_table, write_entry};
 
@@ -118,6 +120,32 @@ fn binary_correlation(message: &Message) -> Option<ShortBytes<'_>> {
     let id = message.added_headers().and(message.neutral_properties().correlation())?;
     (message.exchange == DEFAULT_EXCHANGE && id.len() <= SHORT_STRING_BYTES_MAX)
         .then_some(ShortBytes(id))
+}
+
+/// What the broker says of itself at the start of a connection, at either end.
+pub(crate) fn own_properties(capabilities: &[&str], mut more: Table) -> Vec<u8> {
+    let capabilities = capabilities.iter().map(|&name| (name, Value::Bool(true))).collect();
+    more.push("capabilities", Value::Table(capabilities));
+    more.push("platform", "Rust");
+    more.push("product", "Warren");
+    more.push("version", env!("CARGO_PKG_VERSION"));
+    encode_table(&more)
+}
+
+/// Writes a message's header and body, cut to the frame size.
+#[inline(always)]
+pub(crate) fn write_content(
+    channel: u16,
+    message: &Message,
+    remarks: Remarks,
+    frame_max: usize,
+    wire: &mut BytesMut,
+) {
+    let properties = &properties_within(message, remarks, frame_max - CONTENT_HEADER_OVERHEAD);
+    Frame::Header { body_bytes: message.body.len() as u64, properties }.write(channel, wire);
+    for part in message.body.chunks(frame_max - FRAME_OVERHEAD) {
+        Frame::Body(part).write(channel, wire);
+    }
 }
 
 /// A message's properties in at most `bytes_max`. They cannot be split over frames, and a frame

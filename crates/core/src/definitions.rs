@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    DEFAULT_VHOST, FormerUser, Identity, Marks, Name, Pattern, Permission, Policy, PolicyKind,
-    QueueKind, Secret, SessionSpec, Table, TopicPermission, User,
+    Author, DEFAULT_VHOST, FormerUser, Identity, Marks, Name, Pattern, Permission, Policy,
+    PolicyKind, QueueKind, Secret, SessionSpec, Table, TopicPermission, User,
 };
 
 /// Routes to the queue that the subject names.
@@ -59,6 +59,9 @@ pub struct Parameter {
     pub component: Name,
     pub name: Name,
     pub value: serde_json::Value,
+    /// `None` in a global one, and in one of format 3.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -229,6 +232,15 @@ impl RuleChange {
         matches!(self, Self::PutPolicy(_) | Self::RemovePolicy { .. })
     }
 
+    /// Has what sets a link going remember who has made it.
+    pub(crate) fn sign(&mut self, author: Author) {
+        match self {
+            Self::PutParameter(parameter) => parameter.author = Some(author),
+            Self::PutPolicy(policy) => policy.author = policy.federates().then_some(author),
+            _ => {}
+        }
+    }
+
     /// Whose rights it changes.
     pub(crate) fn user(&self) -> Option<&Name> {
         match self {
@@ -335,9 +347,12 @@ pub enum ExchangeKind {
     Delayed,
     /// A fanout that drops repeats.
     Deduplication,
+    /// A fanout that keeps to [`Hops`](crate::Hops). A federation link declares one in its upstream.
+    FederationUpstream,
 }
 
 impl ExchangeKind {
+    /// All that users declare.
     pub const ALL: [Self; 7] = [
         Self::Direct,
         Self::Fanout,
@@ -349,7 +364,7 @@ impl ExchangeKind {
     ];
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
+        Self::ALL.into_iter().chain([Self::FederationUpstream]).find(|kind| kind.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -361,6 +376,7 @@ impl ExchangeKind {
             Self::ConsistentHash => "x-consistent-hash",
             Self::Delayed => "x-delayed-message",
             Self::Deduplication => "x-message-deduplication",
+            Self::FederationUpstream => "x-federation-upstream",
         }
     }
 }
@@ -430,7 +446,7 @@ impl Binding {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BindingOptions {
-    /// Skips what the session of the destination queue publishes.
+    /// Skips what is published by the session of the destination queue, or for that queue.
     pub no_local: bool,
     pub marks: Marks,
     /// It carries only the keys that this user may read from its source and write to its

@@ -21,6 +21,7 @@ mod disconnects;
 mod error;
 mod event;
 mod limits;
+mod links;
 mod mailbox;
 mod marks;
 mod message;
@@ -76,6 +77,10 @@ pub use disconnects::Disconnect;
 pub use error::{Error, ErrorKind};
 pub use event::{Answer, Delivery, Event, Eviction, Fetched, STREAM_OFFSET, Stamp, Verdict};
 pub use limits::Limits;
+pub use links::{
+    Appetite, Author, BindingWatch, Federated, Hops, Interest, Linkage, NAME_PARAMETER,
+    PURPOSE_ARGUMENT, RECEIVED_FROM,
+};
 pub use marks::{Assurance, Marks};
 pub use message::{Annotations, Encoding, Message, MessageProperties};
 pub use name::{GeneratedName, Name};
@@ -84,8 +89,10 @@ pub use pressure::Shortage;
 pub use profile::{Arrival, Introduction, Locality, Sender, Tls};
 pub use properties::{CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER, TEXT_BODY_HEADER};
 pub use queue::{QueueCounts, QueueFigures};
+pub use routing::Sieve;
 pub use rules::{
     AppliedPolicies, ApplyTo, Policy, PolicyKind, QUEUE_KIND_ARGUMENT, QueueKind, TIME_MS_MAX,
+    Upstreams,
 };
 pub use session::{FOREVER_MS, SessionSpec};
 pub use subject::{Pattern, Separator, Subject};

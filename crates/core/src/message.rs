@@ -94,6 +94,11 @@ impl Message {
         message
     }
 
+    /// Copies it only if somebody else has the message too.
+    pub fn into_body(message: Arc<Self>) -> Box<[u8]> {
+        Arc::try_unwrap(message).map_or_else(|shared| shared.body.clone(), |own| own.body)
+    }
+
     /// The most that its publisher asks for.
     #[inline]
     pub fn assurance(&self) -> Assurance {

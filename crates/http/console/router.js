@@ -80,7 +80,7 @@ async function open(signal) {
   if (!isOffered(section)) {
     return deadEnd(
       "Not for this login",
-      `It needs ${section.tag ? `the tag ${section.tag}` : "a permission in a virtual host"}.`,
+      `It needs ${section.tags ? `the tag ${section.tags.join(" or ")}` : "a permission in a virtual host"}.`,
     );
   }
   const vhost = query.vhost ?? usualVhost() ?? "";

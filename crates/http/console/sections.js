@@ -8,6 +8,7 @@ import { definitionsPage } from "./pages/definitions.js";
 import { disconnectsPage } from "./pages/disconnects.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
+import { linksPage } from "./pages/links.js";
 import { mapPage } from "./pages/map.js";
 import { overviewPage } from "./pages/overview.js";
 import { policiesPage } from "./pages/policies.js";
@@ -29,7 +30,7 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
  * @property {Record<number, import("./router.js").Page>} pages By how many names follow the id.
  * @property {"one" | "any"} [scope] Whether it is about one vhost, or can also show all.
  * @property {boolean} [handlesMessages] So it needs a permission in the vhost.
- * @property {"administrator" | "monitoring"} [tag]
+ * @property {("administrator" | "monitoring" | "policymaker")[]} [tags] It needs one of them.
  * @property {boolean} [needsCluster]
  */
 
@@ -38,9 +39,11 @@ const FOR_MESSAGES = { scope: "one", handlesMessages: true };
 /** @type {Partial<Section>} */
 const FOR_LISTS = { scope: "any" };
 /** @type {Partial<Section>} */
-const FOR_ADMINS = { tag: "administrator" };
+const FOR_ADMINS = { tags: ["administrator"] };
 /** @type {Partial<Section>} */
-const FOR_CLUSTERS = { tag: "monitoring", needsCluster: true };
+const FOR_CLUSTERS = { tags: ["monitoring"], needsCluster: true };
+/** @type {Partial<Section>} */
+const FOR_LINKS = { scope: "any", tags: ["monitoring", "policymaker"] };
 
 /**
  * @param {string} id
@@ -89,6 +92,7 @@ export const GROUPS = [
       ),
       section("sessions", "Offline sessions", "session", { 0: sessionsPage }, FOR_LISTS),
       section("disconnects", "Disconnects", "leave", { 0: disconnectsPage }, FOR_LISTS),
+      section("links", "Links", "link", { 0: linksPage }, FOR_LINKS),
     ],
   },
   {
@@ -112,6 +116,6 @@ export function currentSection() {
 export const isListed = (section) => isOffered(section) && (!section.needsCluster || account.isInCluster);
 
 /** @param {Section} section */
-export function isOffered({ tag, handlesMessages }) {
-  return (!tag || hasTag(tag)) && (!handlesMessages || account.usableVhosts.length > 0);
+export function isOffered({ tags, handlesMessages }) {
+  return (!tags || tags.some(hasTag)) && (!handlesMessages || account.usableVhosts.length > 0);
 }

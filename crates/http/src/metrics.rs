@@ -13,10 +13,12 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 use warren_cluster::GroupStatus;
 use warren_core::{Operator, QueueFigures, QueueView, Traffic, VhostView};
+use warren_federation::{LinkFigures, LinkKind, LinkState, LinkView};
 
 use crate::call::{Call, in_turn};
 use crate::error::{ApiError, Reply};
 use crate::routes::cluster::STATES;
+use crate::routes::links;
 use crate::{Api, PROTOCOLS, VERSION};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -61,16 +63,31 @@ const OF_QUEUE: [Metric<QueueFigures>; 3] = [
     ("messages_acknowledged", Counter, "Deliveries that were acknowledged.", |it| it.counts.acknowledged),
 ];
 
+#[rustfmt::skip]
+const OF_LINK: [Metric<LinkFigures>; 7] = [
+    ("up", Gauge, "1 while both ends are open.", |it| matches!(it.state, LinkState::Running | LinkState::Blocked).into()),
+    ("blocked", Gauge, "1 while its destination takes nothing.", |it| (it.state == LinkState::Blocked).into()),
+    ("messages_forwarded", Counter, "Messages that its destination has confirmed.", |it| it.forwarded[0]),
+    ("messages_received", Counter, "Messages that a bridge has brought in.", |it| it.forwarded[1]),
+    ("messages_dropped", Counter, "Messages that a bridge has given up.", |it| it.dropped),
+    ("messages_in_flight", Gauge, "Messages that await a confirm.", |it| it.in_flight),
+    ("failures", Counter, "Ends that were lost, or could not be opened.", |it| it.failures),
+];
+
+const OF_LINK_ERROR: [Metric<u64>; 1] =
+    [("last_error_timestamp_seconds", Gauge, "When it was, and in a label what.", |ms| ms / 1000)];
+
 /// Names nothing that a client chose, so it needs no login and has a fixed number of series.
 pub(crate) async fn totals(State(api): State<Arc<Api>>) -> Reply<Response> {
     in_turn(&Arc::clone(&api.scrapers), move || render(Scrape::Totals(api))).await
 }
 
-/// For each vhost and queue that the caller may see.
+/// For each vhost, queue and link that the caller may see.
 pub(crate) async fn per_object(call: Call) -> Reply<Response> {
     call.api.refresh_figures().await;
-    call.work(|Call { operator, .. }| {
-        render(Scrape::PerObject(operator.vhosts(None)?, operator.queues(None)?))
+    call.work(|call @ Call { operator, .. }| {
+        let links = links::visible(call, None).unwrap_or_default();
+        render(Scrape::PerObject(operator.vhosts(None)?, operator.queues(None)?, links))
     })
     .await
 }
@@ -84,14 +101,15 @@ fn render(scrape: Scrape) -> Reply<Response> {
 
 enum Scrape {
     Totals(Arc<Api>),
-    PerObject(Vec<VhostView>, Vec<QueueView>),
+    PerObject(Vec<VhostView>, Vec<QueueView>, Vec<LinkView>),
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
         match self {
             Self::Totals(api) => write_totals(api, &mut out),
-            Self::PerObject(vhosts, queues) => write_per_object(vhosts, queues, &mut out),
+            Self::PerObject(vhosts, queues, links) => write_per_object(vhosts, queues, &mut out)
+                .and_then(|()| write_links(links, &mut out)),
         }
     }
 }
@@ -141,6 +159,18 @@ fn write_totals(api: &Api, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
         value.map_or(Ok(()), |value| series(name, kind, help, &[(vec![], value)]))?;
     }
 
+    let (links, mut by_state) = (api.node.links.list(), vec![]);
+    for (kind, state) in
+        LinkKind::ALL.into_iter().flat_map(|kind| LinkState::ALL.map(|it| (kind, it)))
+    {
+        let count =
+            links.iter().filter(|it| it.id.kind == kind && it.figures.state == state).count();
+        by_state.push((vec![("kind", kind.name()), ("state", state.name())], count as u64));
+    }
+    series("links", Gauge, "Links to other brokers that run on this node.", &by_state)?;
+    let carried = LinkKind::ALL.map(|it| (vec![("kind", it.name())], api.node.links.forwarded(it)));
+    series("links_messages", Counter, "Messages that those have carried, either way.", &carried)?;
+
     if let Some(cluster) = &api.node.cluster {
         let status = cluster.status();
         let count = |health| status.members.iter().filter(|it| it.health == health).count() as u64;
@@ -187,6 +217,30 @@ fn write_per_object(
     });
     write_each("queue", &OF_BACKLOG, queues.clone(), out)?;
     write_each("queue", &OF_QUEUE, queues, out)
+}
+
+fn write_links(links: &[LinkView], out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let labelled = links.iter().map(|LinkView { id, figures, .. }| {
+        let (upstream, there) = id.upstream.as_ref().map_or(("", ""), |it| (&*it.0, &*it.1));
+        let names = ["vhost", "kind", "name", "upstream", "upstream_object"];
+        (
+            Vec::from_iter(names.into_iter().zip([
+                &id.vhost,
+                id.kind.name(),
+                &id.name,
+                upstream,
+                there,
+            ])),
+            figures,
+        )
+    });
+    write_each("link", &OF_LINK, labelled.clone(), out)?;
+    let errors = labelled.filter_map(|(mut labels, figures)| {
+        let (time, error) = figures.last_error.as_ref()?;
+        labels.push(("error", error));
+        Some((labels, &time.0))
+    });
+    write_each("link", &OF_LINK_ERROR, errors, out)
 }
 
 fn write_each<'a, T: 'a>(

@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 
 use warren_cluster::Cluster;
 use warren_core::UnixMillis;
+use warren_federation::Links;
 
 pub struct Node {
     pub name: String,
     pub cluster: Option<Cluster>,
+    pub links: Links,
     pub listeners: Vec<Listener>,
     pub clock: fn() -> UnixMillis,
     /// When the first of the certificates that it now serves expires.

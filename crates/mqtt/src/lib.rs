@@ -1,4 +1,4 @@
-//! MQTT 3.1, 3.1.1 and 5: a codec and a session.
+//! MQTT 3.1, 3.1.1 and 5: a codec, a session, and a caller for bridges.
 //!
 //! # What comes from mqttbytes
 //!
@@ -16,10 +16,13 @@
 //! Its writers are never given a version 5 CONNACK without properties or a DISCONNECT with empty
 //! ones, which they get wrong, and its topic matching is not used. A test pins each fault.
 
+mod caller;
 pub mod codec;
 mod mapping;
 mod session;
 
+pub use caller::{Dialect, MqttCall, MqttCaller};
+pub use mapping::{republish, topic_of};
 pub use session::MqttSession;
 
 /// The forms in which its messages' properties arrive, and are stored.

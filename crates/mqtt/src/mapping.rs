@@ -1,10 +1,13 @@
 //! Between MQTT's topics and properties and the neutral ones.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use mqttbytes::QoS;
 use warren_core::{
-    CORRELATION_HEADER, Encoding, Message, Properties, REPLY_TOPIC_HEADER, Separator, Subject,
-    TEXT_BODY_HEADER, Table, Value, is_unprintable,
+    Assurance, CORRELATION_HEADER, Encoding, Message, MessageProperties, Name, Properties, Publish,
+    REPLY_TOPIC_HEADER, ReplyTo, Separator, Subject, TEXT_BODY_HEADER, TOPIC_EXCHANGE, Table,
+    UnixMillis, Value, is_unprintable,
 };
 
 use crate::codec::primitive::FIELD_BYTES_MAX;
@@ -15,7 +18,7 @@ pub(crate) static MQTT: Encoding = Encoding { name: "mqtt-5", decode, encode };
 /// The topic for a subject. A key from another protocol may hold wildcards, which are forbidden in
 /// a topic [MQTT-3.3.2-2].
 #[inline(always)]
-pub(crate) fn topic_of(subject: &Subject) -> Cow<'_, str> {
+pub fn topic_of(subject: &Subject) -> Cow<'_, str> {
     if subject.separator == Separator::Slash {
         return subject.text.as_str().into();
     }
@@ -26,6 +29,73 @@ pub(crate) fn topic_of(subject: &Subject) -> Cow<'_, str> {
 /// A client may treat these characters as malformed (section 1.5.4), and libmosquitto does.
 pub(crate) fn string_of(text: Cow<'_, str>) -> Cow<'_, str> {
     escape(text, is_unprintable)
+}
+
+#[inline]
+pub(crate) fn qos_of(assurance: Assurance) -> QoS {
+    match assurance {
+        Assurance::AtMostOnce => QoS::AtMostOnce,
+        Assurance::AtLeastOnce => QoS::AtLeastOnce,
+        Assurance::ExactlyOnce => QoS::ExactlyOnce,
+    }
+}
+
+#[inline]
+pub(crate) fn assurance_of(qos: QoS) -> Assurance {
+    Assurance::of(qos != QoS::AtMostOnce, qos == QoS::ExactlyOnce)
+}
+
+/// With an expiry that is less by the time for which it has waited [MQTT-3.3.2-6].
+#[inline]
+pub(crate) fn properties_at(message: &Message, now: UnixMillis) -> Cow<'_, [u8]> {
+    let bytes = message.properties_in(&MQTT);
+    let Some(left_ms) = message.ttl_left_ms(now) else { return bytes.into() };
+    let mut rest =
+        properties::Properties(bytes).without(|it| matches!(it, Property::MessageExpiry(_)));
+    Property::MessageExpiry(left_ms.div_ceil(1000).try_into().unwrap_or(u32::MAX)).write(&mut rest);
+    rest.into()
+}
+
+/// What a PUBLISH asks of the core. Its properties have none that is only for one hop.
+#[inline(always)]
+pub(crate) fn publication(
+    topic: Name,
+    (assurance, retain): (Assurance, bool),
+    list: &[u8],
+    body: Box<[u8]>,
+    now: UnixMillis,
+) -> Publish {
+    let (mut ttl_ms, mut response_topic, mut correlation) = (None, None, None);
+    for property in properties::Properties(list).iter() {
+        match property {
+            Property::MessageExpiry(seconds) => ttl_ms = Some(u64::from(seconds) * 1000),
+            Property::ResponseTopic(topic) => response_topic = Some(topic),
+            Property::CorrelationData(id) => correlation = Some(id),
+            _ => {}
+        }
+    }
+    let (exchange, subject) = (Name::new_static(TOPIC_EXCHANGE), Subject::slashed(topic));
+    let message = Message {
+        persistent: assurance != Assurance::AtMostOnce,
+        exactly_once: assurance == Assurance::ExactlyOnce,
+        retain,
+        ttl_ms,
+        ..Message::new(exchange, subject, MessageProperties::new(&MQTT, list), body, now)
+    };
+    let reply = response_topic.map(|it| Box::new(ReplyTo::topic(it).with_correlation(correlation)));
+    Publish { reply, ..Publish::new(message) }
+}
+
+/// What a client does that has been sent a message, and publishes it again with this topic, QoS and
+/// retain flag.
+pub fn republish(
+    message: Arc<Message>,
+    topic: Name,
+    terms: (Assurance, bool),
+    now: UnixMillis,
+) -> Publish {
+    let properties = properties_at(&message, now).into_owned();
+    publication(topic, terms, &properties, Message::into_body(message), now)
 }
 
 /// Writes the chosen characters as in a URL.

@@ -9,6 +9,7 @@ use axum::Router;
 use rustix::fs::statvfs;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
+use warren_federation::Links;
 use warren_http::{Listener, Node, Resources};
 use warren_store::usual_free_bytes_min;
 use warren_transport::{Certificates, wall_time};
@@ -19,6 +20,7 @@ use crate::settings::{Protocol, Settings};
 
 pub(crate) fn router(
     footing: &Footing,
+    links: Links,
     settings: &Settings,
     listening: &[(Protocol, SocketAddr)],
     certificates: Option<Arc<Certificates>>,
@@ -32,6 +34,7 @@ pub(crate) fn router(
     let node = Node {
         name: cluster.as_ref().map_or_else(alone, |it| it.name().into()),
         cluster,
+        links,
         listeners: listeners.collect(),
         clock: wall_time,
         certificate_expiry: Box::new(move || certificates.as_ref()?.expiry()),

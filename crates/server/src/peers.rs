@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use warren_cluster::{Network, Opening, Pending, Stream};
-use warren_transport::{Certificates, PemError, Trust};
+use warren_transport::{Authorities, Certificates, PemError, Trust};
 
 use crate::settings::ClusterSettings;
 
@@ -36,9 +36,10 @@ pub(crate) struct Sockets {
 impl Sockets {
     pub(crate) async fn open(settings: &ClusterSettings) -> Result<Self, PeersError> {
         let tls = match &settings.tls {
-            Some((own, others)) => {
-                Some((Arc::new(Certificates::load(own.clone())?), Trust::load(others)?))
-            }
+            Some((own, others)) => Some((
+                Arc::new(Certificates::load(own.clone())?),
+                Trust::load(&Authorities::File(others.clone()), None)?,
+            )),
             None => None,
         };
         let address = settings.listen;

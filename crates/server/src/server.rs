@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use warren_amqp::AmqpSession;
 use warren_core::{Broker, Error, Name};
+use warren_federation::Links;
 use warren_mqtt::MqttSession;
 use warren_stomp::StompSession;
 use warren_transport::{Certificates, Gateway, Listener, PemError, PublicFile, WebSocketProtocol};
@@ -58,6 +59,7 @@ pub(crate) enum StartError {
 pub(crate) struct Server {
     footing: Footing,
     gateway: Gateway,
+    links: Links,
     certificates: Option<Arc<Certificates>>,
     listening: Vec<(Protocol, SocketAddr)>,
 }
@@ -77,8 +79,11 @@ impl Server {
         let gateway =
             Gateway::start(Arc::clone(broker), settings.login_timeout, &settings.allowed_origins);
         let listening: Vec<_> = listeners.iter().map(|it| (it.0, it.1.address())).collect();
-        let api =
-            LazyCell::new(|| api::router(&footing, settings, &listening, certificates.clone()));
+        let links =
+            Links::start(Arc::clone(broker), listening.iter().map(|it| it.1.port()).collect());
+        let api = LazyCell::new(|| {
+            api::router(&footing, links.clone(), settings, &listening, certificates.clone())
+        });
         if footing.cluster().is_some() {
             // The other nodes' APIs ask it, even if it has no listener.
             LazyCell::force(&api);
@@ -96,7 +101,7 @@ impl Server {
                 }
             }
         }
-        Ok(Self { footing, gateway, certificates, listening })
+        Ok(Self { footing, gateway, links, certificates, listening })
     }
 
     /// The addresses in use, with the real port where the settings asked for any.
@@ -121,7 +126,12 @@ impl Server {
     }
 
     pub(crate) async fn stop(self) -> Result<(), Box<dyn std::error::Error>> {
-        self.footing.stop(self.gateway.shut_down()).await
+        let clients = async {
+            // First, while a link can still finish what it has under way.
+            self.links.stop().await;
+            self.gateway.shut_down().await;
+        };
+        self.footing.stop(clients).await
     }
 }
 

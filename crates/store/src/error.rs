@@ -1,6 +1,6 @@
 use std::io;
 
-use crate::format::NODE_FORMAT;
+use crate::format::FORMAT;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,7 +11,7 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("another process is using it")]
     Locked,
-    #[error("it has format {0}, and this version of Warren reads formats up to {NODE_FORMAT}")]
+    #[error("it has format {0}, and this version of Warren reads formats up to {FORMAT}")]
     Newer(u32),
     #[error("it belongs to a node of a cluster, which needs its cluster settings")]
     OfCluster,

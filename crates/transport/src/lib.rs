@@ -1,5 +1,6 @@
 //! Listeners, TLS, WebSocket, and the one driver that runs every protocol's [`Session`].
 
+mod caller;
 mod driver;
 mod ending;
 mod gateway;
@@ -16,6 +17,7 @@ mod tls;
 mod web;
 mod websocket;
 
+pub use caller::{Caller, Complaint, Delivered, Dialogue, Greeting, Receipt, ReceiptOrder};
 pub use ending::Cause;
 pub use gateway::Gateway;
 pub use listener::Listener;
@@ -23,7 +25,8 @@ pub use output::{Heartbeat, Output};
 pub use session::{LOGIN_BYTES_MAX, Session};
 pub use time::wall_time;
 pub use tls::{
-    Certificates, ClientCertificates, IdentityField, PemError, PemFile, TlsSettings, Trust,
+    Authorities, Certificates, ClientCertificates, IdentityField, PemError, PemFile, TlsSettings,
+    Trust,
 };
 pub use web::AllowedOrigin;
 pub use websocket::{PublicFile, WebSocketProtocol};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::{Buf, BytesMut};
 use warren_core::{
-    Answer, Delivery, Error, Event, Eviction, LaneId, Limits, Peer, Request, Shortage,
+    Answer, Broker, Delivery, Error, Event, Eviction, LaneId, Limits, Peer, Request, Shortage,
 };
 
 use crate::link::READ_BYTES;
@@ -32,6 +32,9 @@ pub trait Session: Sized + Send + 'static {
     const TAKES_TEXT_MESSAGES: bool = true;
 
     fn new(limits: Limits) -> Self;
+
+    /// Comes first, for a protocol in which the broker says who it is before a login.
+    fn meet(&mut self, _broker: &Broker) {}
 
     /// The largest WebSocket message that may carry a body of `message_bytes_max`.
     fn websocket_bytes_max(message_bytes_max: usize) -> usize {

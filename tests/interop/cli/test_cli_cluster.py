@@ -84,6 +84,7 @@ def test_nodes_are_added_and_removed_with_the_messages_intact(cluster):
     eventually(lambda: list(d.states()), list("cde"))
     b.stop()
     d.stop()
+    eventually(lambda: e.states()["d"], "down")
     assert '"d" is down' in at(e).complaint("cluster remove c")
     d.start()
     eventually(lambda: e.states()["d"], "serving")

@@ -80,7 +80,7 @@ def test_a_login_that_has_ended_comes_back_to_the_same_address(console, api, vho
     [
         ("management", ".*", FOR_ANYONE | FOR_MESSAGES, 4),
         ("management", "^own", FOR_ANYONE | FOR_MESSAGES, 3),
-        ("monitoring", None, FOR_ANYONE, 3),
+        ("monitoring", None, FOR_ANYONE | {"Links"}, 3),
     ],
     ids=["management", "few rights", "monitoring"],
 )

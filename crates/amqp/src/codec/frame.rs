@@ -5,6 +5,8 @@ use super::field::Field;
 use super::method::{Method, MethodId};
 
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\0\0\x09\x01";
+pub(crate) const FRAME_MIN: u32 = 4096;
+pub(crate) const FRAME_MAX: u32 = 128 * 1024;
 /// What a frame takes besides its payload.
 pub const FRAME_OVERHEAD: usize = HEAD_BYTES + 1;
 /// What a content header's frame takes besides the properties.

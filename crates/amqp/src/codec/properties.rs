@@ -34,6 +34,13 @@ macro_rules! properties {
             }
         }
 
+        impl BasicProperties<'_> {
+            /// Takes from `other` the properties that it lacks.
+            pub fn or(self, other: Self) -> Self {
+                Self { $($name: self.$name.or(other.$name),)* }
+            }
+        }
+
         impl fmt::Debug for BasicProperties<'_> {
             fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
                 let mut present = formatter.debug_struct("BasicProperties");
@@ -67,7 +74,7 @@ pub const PERSISTENT: u8 = 2;
 impl<'a> BasicProperties<'a> {
     /// `None` unless the bytes are exactly one set of properties.
     #[inline]
-    pub(crate) fn decode(bytes: &'a [u8]) -> Option<Self> {
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         match Self::parse(bytes) {
             Ok(([], properties)) => Some(properties),
             _ => None,

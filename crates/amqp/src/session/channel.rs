@@ -14,10 +14,7 @@ use crate::codec::table::FieldTable;
 use crate::exception::{
     COMMAND_INVALID, Exception, NOT_FOUND, NOT_IMPLEMENTED, PRECONDITION_FAILED, UNEXPECTED_FRAME,
 };
-
-/// Consuming from this name, and giving it as `reply_to`, stands for a private queue whose own name
-/// starts with it.
-pub(super) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
+use crate::publication::DIRECT_REPLY_TO;
 
 /// A command, what to say when it is done, and whether the client asked for no reply.
 type Translation = (Command, Reply, bool);

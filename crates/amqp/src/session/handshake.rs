@@ -3,23 +3,22 @@
 use std::mem;
 use std::time::Duration;
 
-use warren_core::{Command, Credentials, Introduction, LaneId, Table, Value};
+use warren_core::{Command, Credentials, Introduction, LaneId, Value};
 use warren_transport::Heartbeat;
 
 use super::reply::{Reply, Token};
 use super::{AmqpSession, CONNECTION, Handled, Output};
 use crate::codec::field::LongBytes;
-use crate::codec::frame::{PROTOCOL_HEADER, write_method};
+use crate::codec::frame::{FRAME_MAX, FRAME_MIN, PROTOCOL_HEADER, write_method};
 use crate::codec::method::Method;
-use crate::codec::table::{FieldTable, encode_table};
+use crate::codec::table::FieldTable;
 use crate::exception::{COMMAND_INVALID, Exception, NOT_ALLOWED, SYNTAX_ERROR};
+use crate::mapping::own_properties;
 
 /// What clients of version 0-9 send. They speak a subset of 0-9-1.
 const OLDER_PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x01\x01\0\x09";
 
 const CHANNEL_MAX: u16 = 2047;
-const FRAME_MIN: u32 = 4096;
-const FRAME_MAX: u32 = 128 * 1024;
 const HEARTBEAT_SECONDS: u16 = 60;
 
 const CAPABILITIES: [&str; 9] = [
@@ -66,7 +65,7 @@ impl AmqpSession {
         let start = Method::ConnectionStart {
             major: 0,
             minor: 9,
-            properties: FieldTable(&server_properties()),
+            properties: FieldTable(&own_properties(&CAPABILITIES, mem::take(&mut self.properties))),
             mechanisms: LongBytes(mechanisms.as_bytes()),
             locales: LongBytes(b"en_US"),
         };
@@ -149,16 +148,6 @@ impl AmqpSession {
         out.set_heartbeat(Heartbeat::every(interval, interval));
         Ok(())
     }
-}
-
-fn server_properties() -> Vec<u8> {
-    let capabilities = CAPABILITIES.into_iter().map(|name| (name, Value::Bool(true))).collect();
-    encode_table(&Table::from_iter([
-        ("capabilities", Value::Table(capabilities)),
-        ("platform", "Rust".into()),
-        ("product", "Warren".into()),
-        ("version", env!("CARGO_PKG_VERSION").into()),
-    ]))
 }
 
 fn has_capability(properties: FieldTable<'_>, name: &str) -> bool {

@@ -10,7 +10,8 @@ mod tests;
 
 use foldhash::HashSet;
 use warren_core::{
-    Answer, Command, Delivery, Error, FewMap, LaneId, LaneMode, Limits, Shortage, Table,
+    Answer, Broker, Command, Delivery, Error, FewMap, LaneId, LaneMode, Limits, NAME_PARAMETER,
+    Shortage, Table, Value,
 };
 use warren_transport::{Cause, LOGIN_BYTES_MAX, Session};
 
@@ -37,7 +38,7 @@ pub struct AmqpSession {
     stage: Stage,
     frame_max: usize,
     channel_max: u16,
-    /// The client's, until the core is told of them.
+    /// The broker's until they are sent, and then the client's until the core is told of them.
     properties: Table,
     /// Whether the client understands a `basic.cancel` from the broker.
     takes_cancel_notices: bool,
@@ -71,6 +72,10 @@ impl Session for AmqpSession {
             just_closed: HashSet::default(),
             held_confirm: None,
         }
+    }
+
+    fn meet(&mut self, broker: &Broker) {
+        self.properties.push(NAME_PARAMETER, Value::Text(broker.name()));
     }
 
     #[inline]

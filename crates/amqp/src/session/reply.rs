@@ -4,10 +4,10 @@ use bytes::BytesMut;
 use warren_core::{Answer, Command, Error, Fetched, LaneId, Message, Name, Separator, Verdict};
 
 use super::{AmqpSession, CONNECTION, Output};
-use crate::codec::frame::{CONTENT_HEADER_OVERHEAD, FRAME_OVERHEAD, Frame, write_method};
+use crate::codec::frame::write_method;
 use crate::codec::method::{Method, MethodId};
 use crate::exception::{Exception, NO_ROUTE, NOT_ALLOWED};
-use crate::mapping::{Remarks, properties_within};
+use crate::mapping::{Remarks, write_content};
 
 pub struct Token {
     /// The method to blame if the command fails.
@@ -104,12 +104,7 @@ impl AmqpSession {
     ) {
         let wire = &mut out.wire;
         write_opening(&message.exchange, &message.subject.written_with(Separator::Dot), wire);
-        let properties =
-            &properties_within(message, remarks, self.frame_max - CONTENT_HEADER_OVERHEAD);
-        Frame::Header { body_bytes: message.body.len() as u64, properties }.write(channel, wire);
-        for part in message.body.chunks(self.frame_max - FRAME_OVERHEAD) {
-            Frame::Body(part).write(channel, wire);
-        }
+        write_content(channel, message, remarks, self.frame_max, wire);
     }
 
     #[inline]

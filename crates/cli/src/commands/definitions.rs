@@ -1,12 +1,11 @@
 //! `warren definitions`.
 
-use std::fs;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 use ureq::http::Method;
 
+use super::flags::read_input;
 use super::manager::{Manager, items};
 use crate::examples;
 use crate::failure::{Failure, Result};
@@ -34,7 +33,7 @@ pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
             .print(&call.get()?, |it| print_lines(format!("{it:#}").lines().map(json_line)))
             .map(drop),
         Verb::Import { file } => {
-            let bytes = read(&file).map_err(|error| Failure::unreadable(&file, error))?;
+            let bytes = read_input(&file)?;
             let named = |it: Failure| it.cause.saying(format!("{}: {}", file.display(), it.text));
             let answer = call.send(Method::POST, &bytes).map_err(named)?;
             let answer = Some(answer).filter(|it| !it.is_empty());
@@ -47,12 +46,4 @@ pub(super) fn run(verb: Verb, manager: &Manager) -> Result {
             manager.print(answer.as_deref().unwrap_or(r#"{"warnings":[]}"#), warn).map(drop)
         }
     }
-}
-
-fn read(file: &Path) -> io::Result<Vec<u8>> {
-    if file != "-" {
-        return fs::read(file);
-    }
-    let mut bytes = vec![];
-    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
 }

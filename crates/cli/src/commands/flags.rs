@@ -1,9 +1,14 @@
 //! Flags that several commands have.
 
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+
 use serde_json::{Map, Value};
 use warren_core::{DEFAULT_EXCHANGE, TOPIC_EXCHANGE};
 
 use super::manager::Manager;
+use crate::failure::{Failure, Result};
 use crate::remote::Call;
 
 // Where a message is published, or with wildcards, which messages are meant.
@@ -97,4 +102,15 @@ impl Arguments {
     pub(super) fn to_json(&self) -> Value {
         object(&self.arguments)
     }
+}
+
+/// All of a file, or with `-`, of stdin.
+pub(super) fn read_input(file: &Path) -> Result<Vec<u8>> {
+    let mut bytes = vec![];
+    let read = if file == "-" {
+        io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        fs::read(file)
+    };
+    read.map_err(|error| Failure::unreadable(file, error))
 }

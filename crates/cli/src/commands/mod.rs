@@ -10,6 +10,7 @@ mod exchanges;
 mod explain;
 mod flags;
 mod follow;
+mod links;
 mod manager;
 mod messages;
 mod permissions;
@@ -119,6 +120,12 @@ pub enum Command {
         "warren policies set short '^tmp' message-ttl=60000",
     ])]
     Policies(Invocation<Verbs<policies::Verb>>),
+    /// Lists and manages the links to other brokers: federation, shovels and MQTT bridges
+    #[command(after_help = examples![
+        "warren links",
+        "warren links set shovel move --file shovel.json",
+    ])]
+    Links(Invocation<Verbs<links::Verb>>),
     /// Exports and imports all but messages
     #[command(subcommand_required = true, after_help = examples![
         "warren definitions export | warren definitions import - --url http://other:15672",
@@ -168,6 +175,7 @@ impl Command {
             Self::Permissions(it) => it.manage_by_verb(permissions::run),
             Self::Vhosts(it) => it.manage_by_verb(vhosts::run),
             Self::Policies(it) => it.manage_by_verb(policies::run),
+            Self::Links(it) => it.manage_by_verb(links::run),
             Self::Cluster(it) => it.manage(|it, manager| cluster::run(it.verb, manager)),
             Self::Definitions(it) => it.manage_by_verb(definitions::run),
         }

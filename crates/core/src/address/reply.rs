@@ -105,6 +105,12 @@ impl Default for Notary {
 }
 
 impl Notary {
+    /// Tells this broker from others, and gives nothing away. No vhost has an empty name.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let digest = self.mac("", &[]).finalize().into_bytes();
+        digest.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    }
+
     pub(super) fn sign(&self, vhost: &str, contents: &Contents) -> Name {
         let bytes = postcard::to_stdvec(contents).expect("a vector takes any value");
         let mut signature = Signature::default();

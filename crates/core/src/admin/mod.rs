@@ -30,8 +30,8 @@ use crate::mailbox::{Letter, Mailbox, Wakeups};
 use crate::topology::Effect;
 use crate::vhost::Vhost;
 use crate::{
-    Arrival, Broker, Change, ClientId, Credentials, Error, Eviction, Hashing, Name, PasswordHash,
-    PolicyKind, RuleChange, Tag, TopologyChange, UnixMillis,
+    Arrival, Author, Broker, Change, ClientId, Credentials, Error, Eviction, Hashing, Name,
+    PasswordHash, PolicyKind, RuleChange, Tag, TopologyChange, UnixMillis,
 };
 
 /// Somebody who manages the broker. Its tags are those of when it logged in, so it should not be
@@ -69,6 +69,14 @@ impl Operator {
         self.principal.as_ref().map(Principal::name)
     }
 
+    pub fn author(&self) -> Author {
+        Author::of(self.principal.as_ref())
+    }
+
+    pub fn is_administrator(&self, author: &Author) -> bool {
+        author.has(Tag::Administrator, &self.broker)
+    }
+
     pub fn tags(&self) -> &[Name] {
         self.principal.as_ref().map_or(&[], Principal::tags)
     }
@@ -90,7 +98,10 @@ impl Operator {
     /// removes a vhost. The future ends when it is stored, and says whether anything changed.
     ///
     /// Queues, exchanges and bindings are for a [`Visit`], where permissions hold.
-    pub fn change(&self, change: Change) -> impl Future<Output = Result<bool, Error>> + use<> {
+    pub fn change(&self, mut change: Change) -> impl Future<Output = Result<bool, Error>> + use<> {
+        if let Change::Topology { change: TopologyChange::Rule(rule), .. } = &mut change {
+            rule.sign(self.author());
+        }
         let errand = Arc::<Errand>::default();
         let applied = self.authorise(&change).and_then(|()| match self.broker.node() {
             Some(node) => {
@@ -160,6 +171,11 @@ impl Operator {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Fails unless it may set the vhost's policies and parameters.
+    pub fn require_policymaker(&self, vhost: &str) -> Result<(), Error> {
+        self.vhost_with(Tag::Policymaker, vhost).map(drop)
     }
 
     /// Whether it may see the connections and sessions of this user.

@@ -71,6 +71,7 @@ impl Broker {
                     Arc::new(Vhost::new(Resources {
                         vhost: name,
                         casebook: Arc::default(),
+                        federated: Arc::default(),
                         ..self.resources.clone()
                     }))
                 });
@@ -113,6 +114,8 @@ impl Broker {
                 return Ok(ended);
             }
         }
+        // Links go by the broker's name, and by their authors' tags.
+        self.bell().ring();
         Ok(Ended::default())
     }
 
@@ -197,7 +200,13 @@ pub(crate) fn apply_policies(vhost: &Vhost) {
         for queue in round {
             let (spec, policies) = (&queue.spec, &topology.rulebook.policies);
             let rules = policies.rules_of(&spec.name, &spec.arguments, &queue.declared);
+            let is_federated = rules.is_federated && !topology.is_of_sessions(spec);
             queue.set_rules(rules, &mut fallout);
+            // It may have been deleted since the list was made.
+            queue.set_federated(
+                is_federated && topology.queue(&spec.name).is_ok_and(|it| it.spec.id == spec.id),
+            );
         }
     }
+    vhost.topology.read().note_linkage_changed();
 }

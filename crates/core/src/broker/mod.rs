@@ -13,6 +13,7 @@ use crate::address::Notary;
 use crate::clock::Clock;
 use crate::cluster::Node;
 use crate::disconnects::Disconnects;
+use crate::links::Bell;
 use crate::mailbox::{Mailbox, Wakeups};
 use crate::pressure::Pressure;
 use crate::profile::Profile;
@@ -71,8 +72,9 @@ impl Broker {
     ) -> Arc<Self> {
         let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
         let (vhost, clock, stirred) = (DEFAULT_VHOST.into(), Arc::default(), Arc::default());
+        let (casebook, federated, bell) = Default::default();
         let resources =
-            Resources { vhost, store, pressure, clock, stirred, casebook: Arc::default(), node };
+            Resources { vhost, store, pressure, clock, stirred, casebook, federated, bell, node };
         resources.clock.set(now);
         let vhost = Vhost::new(resources.clone());
         Arc::new(Self {
@@ -193,6 +195,10 @@ impl Broker {
         sum
     }
 
+    pub(crate) fn bell(&self) -> &Bell {
+        &self.resources.bell
+    }
+
     pub(crate) fn stirred(&self) -> &Stirred {
         &self.resources.stirred
     }
@@ -247,6 +253,10 @@ impl Broker {
 
     pub(crate) fn accounts(&self) -> Vec<Arc<Account>> {
         self.users.read().values().cloned().collect()
+    }
+
+    pub(crate) fn global_parameter(&self, name: &str) -> Option<Parameter> {
+        self.parameters.read().get(name).cloned()
     }
 
     pub(crate) fn global_parameters(&self) -> Vec<Parameter> {

@@ -124,6 +124,8 @@ struct State {
     /// The name of the session that it has, or waits for.
     claim: Option<Name>,
     attendance: Option<Box<Attendance>>,
+    /// See [`Command::SpeakFor`].
+    spoken_for: Option<QueueId>,
     /// Where it last asked for a reply, and the token for that.
     last_reply: Option<Box<(ReplyTo, Option<Name>)>>,
     /// Retained messages that must reach their queues before its last command is answered.
@@ -187,6 +189,7 @@ impl<Token: 'static> Client<Token> {
             is_connection: false,
             claim: None,
             attendance: None,
+            spoken_for: None,
             last_reply: None,
             replays: Seldom::default(),
             traffic: Seldom::default(),
@@ -208,7 +211,7 @@ impl<Token: 'static> Client<Token> {
         Self { state, answers: Seldom::default(), held: None }
     }
 
-    /// For an operator, who has logged in already and has no connection.
+    /// For an operator or a link, which has logged in already and has no connection.
     pub(crate) fn visiting(
         broker: Arc<Broker>,
         arrival: Arrival,
@@ -532,6 +535,10 @@ impl State {
             Command::Rollback(transaction) => self.roll_back(lane, transaction),
             Command::OpenLane(mode) => self.open_lane(lane, mode)?,
             Command::CloseLane => self.close_lane(lane),
+            Command::SpeakFor(queue) => {
+                self.spoken_for = Some(self.any_queue(&queue)?.spec.id);
+                Answer::Done
+            }
             Command::Barrier | Command::Ping => Answer::Done,
             // These come here only when there is no vhost to run them in.
             Command::Publish(_)

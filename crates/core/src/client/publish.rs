@@ -97,7 +97,7 @@ impl State {
             return Origin::Client(topology.queue(name).ok().map(|queue| queue.spec.id));
         }
         let own_queue = self.attendance.as_ref().and_then(|it| it.session.queue.as_ref());
-        Origin::Client(own_queue.map(|queue| queue.spec.id))
+        Origin::Client(own_queue.map(|queue| queue.spec.id).or(self.spoken_for))
     }
 
     /// Checks a message, and gives it its real address and one for replies.

@@ -116,6 +116,7 @@ impl Broker {
     /// One that does not serve evicts its clients, and each that comes.
     pub fn set_serving(&self, is_serving: bool) {
         self.own_node().gate.set_serving(is_serving);
+        self.bell().ring();
         let mut wakeups = Wakeups::default();
         for mailbox in self.mailboxes().iter().filter(|_| !is_serving) {
             mailbox.evict(Eviction::Isolated, &mut wakeups);

@@ -128,6 +128,8 @@ pub enum Command {
     OpenLane(LaneMode),
     /// Cancels the lane's consumers, rolls back its transactions and requeues what is unsettled.
     CloseLane,
+    /// Has `no_local` bindings take this queue for the client's own, as they do a session's.
+    SpeakFor(Name),
     /// Does nothing, so its answer marks the point where all before it is done and stored.
     Barrier,
     /// Does nothing. It is answered in its turn, but need not wait for publishes that are held.

@@ -46,6 +46,14 @@ impl SharedPrefetch {
         self.allows(self.used.load(Relaxed))
     }
 
+    fn room(&self) -> u32 {
+        match self.limit() {
+            0 => u32::MAX,
+            Self::SHUT => 0,
+            limit => limit.saturating_sub(self.used.load(Relaxed)),
+        }
+    }
+
     pub(crate) fn release(&self, count: u32) {
         self.used.fetch_sub(count, Relaxed);
     }
@@ -246,6 +254,13 @@ impl Consumers {
     #[inline]
     pub(super) fn any_ready(&self) -> bool {
         !self.rotation.is_empty()
+    }
+
+    /// Leaves out those of a negative priority, as the links of other brokers have.
+    pub(super) fn room(&self) -> u32 {
+        let ready = self.rotation.iter().map(|&slot| &self.all[slot]);
+        let own = ready.filter(|it| it.is_ready() && it.priority >= 0);
+        own.map(|it| it.prefetch_left.min(it.shared_prefetch.room())).fold(0, u32::saturating_add)
     }
 
     /// `None` if it would share the queue with, or as, an exclusive consumer.

@@ -33,6 +33,7 @@ use self::work::Work;
 use crate::clock::{Alarm, Clock, Sleeper};
 use crate::cluster::Node;
 use crate::compact::Seldom;
+use crate::links::{Bell, FederatedQueues};
 use crate::mailbox::Wakeups;
 use crate::pressure::{Meter, Pressure};
 use crate::rules::{Deduplication, QueueKind, QueueRules, delay_of};
@@ -49,6 +50,8 @@ pub(crate) struct Resources {
     pub(crate) clock: Arc<Clock>,
     pub(crate) stirred: Arc<Stirred>,
     pub(crate) casebook: Arc<Casebook>,
+    pub(crate) federated: Arc<FederatedQueues>,
+    pub(crate) bell: Arc<Bell>,
     pub(crate) node: Option<Arc<Node>>,
 }
 
@@ -216,6 +219,24 @@ impl Queue {
         }
     }
 
+    pub(crate) fn federated(&self) -> &FederatedQueues {
+        &self.resources.federated
+    }
+
+    pub(crate) fn set_federated(self: &Arc<Self>, is_federated: bool) {
+        if self.federated().set(self, is_federated) {
+            self.resources.bell.ring();
+        }
+    }
+
+    /// How many more messages its own consumers could take at once.
+    pub(crate) fn room(&self) -> u32 {
+        match &self.locked.lock().state.kind {
+            Kind::Work(work) if work.backlog.ready().count == 0 => work.consumers.room(),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn is_annex(&self) -> bool {
         self.declared.kind == QueueKind::Annex
     }
@@ -342,6 +363,9 @@ impl Queue {
             Kind::Work(work) => {
                 if work.claim_departures(rules) {
                     fallout.departures.push_back(Arc::clone(self));
+                }
+                if rules.is_federated {
+                    self.federated().note_changed(self.spec.id, cx.wakeups);
                 }
                 work.end_waits(&mut cx);
                 (work.start_loads(&cx), work.next_alarm(rules))

@@ -12,12 +12,13 @@ use smallvec::SmallVec;
 
 pub(crate) use self::hashed::weight_of;
 pub(crate) use self::headers::{MatchMode, holds};
-pub(crate) use self::sieve::Sieve;
+pub use self::sieve::Sieve;
 use self::trie::Trie;
 use crate::queue::Queue;
 use crate::rules::{ExchangeRules, HashSource};
 use crate::{
-    Binding, BindingOptions, ExchangeKind, Message, Name, Pattern, Separator, Subject, status,
+    Binding, BindingOptions, ExchangeKind, Hops, Message, Name, Pattern, RECEIVED_FROM, Separator,
+    Subject, status,
 };
 
 /// A binding, ready to be followed.
@@ -40,6 +41,7 @@ pub(crate) enum Index {
     Topic(Box<TopicIndex>),
     Headers(Routes),
     Hashed(Routes, HashSource),
+    Limited(Routes, Box<Hops>),
 }
 
 #[derive(Debug, Default)]
@@ -65,6 +67,9 @@ impl Index {
             ExchangeKind::Topic => Self::Topic(Box::default()),
             ExchangeKind::Headers => Self::Headers(Routes::new()),
             ExchangeKind::ConsistentHash => Self::Hashed(Routes::new(), rules.hash_source.clone()),
+            ExchangeKind::FederationUpstream => {
+                Self::Limited(Routes::new(), rules.hops.clone().expect("its rules have them"))
+            }
             ExchangeKind::Delayed => unreachable!("it matches as another kind does"),
         }
     }
@@ -72,7 +77,10 @@ impl Index {
     /// Changes the list that holds a pattern's routes. An empty list is not kept.
     pub(crate) fn edit<R>(&mut self, pattern: &Pattern, edit: impl FnOnce(&mut Routes) -> R) -> R {
         match self {
-            Self::Fanout(routes) | Self::Headers(routes) | Self::Hashed(routes, _) => edit(routes),
+            Self::Fanout(routes)
+            | Self::Headers(routes)
+            | Self::Hashed(routes, _)
+            | Self::Limited(routes, _) => edit(routes),
             Self::Direct(by_key) => {
                 let routes = by_key.entry(pattern.text.clone()).or_default();
                 let result = edit(routes);
@@ -100,9 +108,10 @@ impl Index {
 
     pub(crate) fn routes(&self) -> Vec<&Route> {
         match self {
-            Self::Fanout(routes) | Self::Headers(routes) | Self::Hashed(routes, _) => {
-                routes.iter().collect()
-            }
+            Self::Fanout(routes)
+            | Self::Headers(routes)
+            | Self::Hashed(routes, _)
+            | Self::Limited(routes, _) => routes.iter().collect(),
             Self::Direct(by_key) => by_key.values().flatten().collect(),
             Self::Topic(topics) => {
                 topics.dotted.values().chain(topics.slashed.values()).flatten().collect()
@@ -131,6 +140,12 @@ impl Index {
                 let matches = |route: &&Route| headers::matches(&route.binding.arguments, &present);
                 routes.iter().filter(matches).for_each(found);
                 routes.len()
+            }
+            Self::Limited(routes, hops) => {
+                if hops.allow(message.neutral_properties().headers.get(RECEIVED_FROM)) {
+                    routes.iter().for_each(found);
+                }
+                1
             }
             Self::Hashed(routes, source) => {
                 hashed::choose(routes, source, message).into_iter().for_each(&mut found);

@@ -7,10 +7,10 @@ use crate::{Pattern, Separator, Subject};
 
 /// It matches as a binding of a topic exchange would. Without a pattern it passes all.
 #[derive(Debug)]
-pub(crate) struct Sieve(Option<(Pattern, Trie<()>)>);
+pub struct Sieve(Option<(Pattern, Trie<()>)>);
 
 impl Sieve {
-    pub(crate) fn new(pattern: Option<Pattern>) -> Self {
+    pub fn new(pattern: Option<Pattern>) -> Self {
         Self(pattern.map(|pattern| {
             let mut trie = Trie::default();
             trie.insert(pattern.steps());
@@ -18,7 +18,7 @@ impl Sieve {
         }))
     }
 
-    pub(crate) fn passes(&self, subject: &Subject) -> bool {
+    pub fn passes(&self, subject: &Subject) -> bool {
         let Some((pattern, trie)) = &self.0 else { return true };
         let mut passes = false;
         find_in(trie, pattern.separator, subject, &mut |()| passes = true);

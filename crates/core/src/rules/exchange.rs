@@ -1,7 +1,7 @@
-use super::arguments::{Arguments, InvalidArgument};
+use super::arguments::{Arguments, COUNT_MAX, InvalidArgument};
 use super::deduplication::SWITCH;
 use super::{Deduplication, QueueKind, QueueRules, first_difference};
-use crate::{ExchangeKind, ExchangeSpec, Message, Name, TOPIC_EXCHANGE, Value};
+use crate::{ExchangeKind, ExchangeSpec, Hops, Message, Name, TOPIC_EXCHANGE, Value};
 
 pub(crate) const DELAY_HEADER: &str = "x-delay";
 
@@ -19,6 +19,7 @@ pub(crate) struct ExchangeRules {
     delays_by_subject: bool,
     pub(crate) alternate: Option<Name>,
     pub(crate) hash_source: HashSource,
+    pub(crate) hops: Option<Box<Hops>>,
     deduplication: Option<Deduplication>,
 }
 
@@ -48,6 +49,9 @@ impl ExchangeRules {
                 ExchangeKind::ConsistentHash => HashSource::read(arguments)?,
                 _ => HashSource::Subject,
             },
+            hops: (matching == ExchangeKind::FederationUpstream)
+                .then(|| read_hops(arguments))
+                .transpose()?,
             deduplication: deduplicates.then_some(deduplication),
         })
     }
@@ -56,10 +60,12 @@ impl ExchangeRules {
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         let is_header = |rules: &Self| matches!(rules.hash_source, HashSource::Header(_));
         let hash = if is_header(self) || is_header(other) { HASH_HEADER } else { HASH_PROPERTY };
+        let hops_max = |rules: &Self| rules.hops.as_ref().map(|it| it.max);
         first_difference([
             (ALTERNATE, self.alternate == other.alternate),
             (DELAYED_TYPE, self.matching == other.matching),
             (hash, self.hash_source == other.hash_source),
+            (Hops::ARGUMENTS[0], hops_max(self) == hops_max(other)),
         ])
         .or_else(|| Deduplication::difference(&self.deduplication, &other.deduplication))
     }
@@ -80,6 +86,16 @@ fn read_delayed_type(arguments: Arguments<'_>) -> Result<ExchangeKind, InvalidAr
     let kinds = ExchangeKind::ALL.into_iter().filter(|&kind| kind != ExchangeKind::Delayed);
     let kind = arguments.choice(DELAYED_TYPE, &Vec::from_iter(kinds.map(|it| (it.name(), it))))?;
     kind.ok_or_else(|| InvalidArgument::new(DELAYED_TYPE, "expected an exchange type, got none"))
+}
+
+fn read_hops(arguments: Arguments<'_>) -> Result<Box<Hops>, InvalidArgument> {
+    let [max, broker, vhost] = Hops::ARGUMENTS;
+    let missing = || InvalidArgument::new(max, "expected a number, got none");
+    Ok(Box::new(Hops {
+        max: arguments.integer(max, 0..=COUNT_MAX)?.ok_or_else(missing)?,
+        broker: arguments.text(broker)?.unwrap_or_default(),
+        vhost: arguments.text(vhost)?.unwrap_or_default(),
+    }))
 }
 
 impl HashSource {

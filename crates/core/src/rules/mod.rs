@@ -12,7 +12,7 @@ pub(crate) use self::consumer::{ConsumerRules, StreamStart};
 pub(crate) use self::deduplication::Deduplication;
 pub(crate) use self::exchange::{ALTERNATE, DELAY_HEADER, ExchangeRules, HashSource, delay_of};
 pub(crate) use self::policy::Policies;
-pub use self::policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind};
+pub use self::policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind, Upstreams};
 pub use self::queue::{KIND as QUEUE_KIND_ARGUMENT, QueueKind};
 pub(crate) use self::queue::{Overflow, QueueRules, dead_letter_address};
 

@@ -10,7 +10,7 @@ use super::arguments::{Arguments, parse_interval};
 use super::exchange::ALTERNATE;
 use super::queue::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, KIND, is_for};
 use super::{QueueKind, QueueRules};
-use crate::{Error, Matcher, Name, TOPIC_EXCHANGE, Table, Value};
+use crate::{Author, Error, Matcher, Name, TOPIC_EXCHANGE, Table, Value};
 
 /// Each stands for the queue argument that has `x-` before it. With `true` it is a limit, of which
 /// the lowest holds, and an operator policy may set it.
@@ -32,11 +32,13 @@ const QUEUE_KEYS: [(&str, bool); 15] = [
     ("delayed-retry-max", false),
 ];
 
+const UPSTREAM: &str = "federation-upstream";
+const UPSTREAM_SET: &str = "federation-upstream-set";
+/// They have an effect only in an ordinary policy.
+const FEDERATION_KEYS: [&str; 3] = [UPSTREAM, UPSTREAM_SET, "federation-upstream-pattern"];
+
 /// RabbitMQ 4 takes these. They are kept and shown, and have no effect.
-const IDLE_KEYS: [&str; 11] = [
-    "federation-upstream",
-    "federation-upstream-set",
-    "federation-upstream-pattern",
+const IDLE_KEYS: [&str; 8] = [
     "max-in-memory-bytes",
     "max-in-memory-length",
     "queue-leader-locator",
@@ -73,6 +75,17 @@ pub struct Policy {
     pub apply_to: ApplyTo,
     pub priority: i64,
     pub definition: Table,
+    /// Only of one that federates, and was not imported. The core sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+}
+
+/// Where a policy has its exchanges and queues get messages from.
+#[derive(Clone, Debug)]
+pub enum Upstreams {
+    One(Name),
+    Set(Name),
+    Matching(Matcher),
 }
 
 /// The policies that apply to a queue.
@@ -86,7 +99,31 @@ pub struct AppliedPolicies {
 
 impl Policy {
     pub fn is_known_key(key: &str) -> bool {
-        key == ALTERNATE || IDLE_KEYS.contains(&key) || QUEUE_KEYS.iter().any(|it| it.0 == key)
+        key == ALTERNATE || is_aside(key) || QUEUE_KEYS.iter().any(|it| it.0 == key)
+    }
+
+    pub(crate) fn federates(&self) -> bool {
+        FEDERATION_KEYS.iter().any(|key| self.definition.get(key).is_some())
+    }
+
+    /// It is no part of the check, since a policy of format 3 may have anything under these keys.
+    pub fn upstreams(&self) -> Result<Option<Upstreams>, Error> {
+        let invalid = |problem: String| Error::InvalidDefinition(problem.into());
+        let mut given =
+            FEDERATION_KEYS.into_iter().filter(|key| self.definition.get(key).is_some());
+        let Some(key) = given.next() else { return Ok(None) };
+        if let Some(other) = given.next() {
+            return Err(invalid(format!("'{key}' cannot be given together with '{other}'")));
+        }
+        let text = Arguments(&self.definition).text(key).map_err(|it| invalid(it.in_policy()))?;
+        let text = text.unwrap_or_default();
+        Ok(Some(match key {
+            UPSTREAM => Upstreams::One(text),
+            UPSTREAM_SET => Upstreams::Set(text),
+            _ => Upstreams::Matching(
+                Matcher::new(&text).map_err(|it| invalid(format!("'{key}': {it}")))?,
+            ),
+        }))
     }
 
     /// The exchanges to which it sends messages, each with the key that it gives them.
@@ -105,7 +142,7 @@ impl Policy {
             return Err(invalid("a policy's definition must not be empty".into()));
         }
         for (key, _) in self.definition.iter() {
-            let is_limit = is_limit(key) || key == "overflow" || IDLE_KEYS.contains(&key.as_str());
+            let is_limit = is_limit(key) || key == "overflow" || is_aside(key);
             if !Self::is_known_key(key) || (self.kind == PolicyKind::Operator && !is_limit) {
                 return Err(invalid(format!("'{key}' is not a recognised policy setting")));
             }
@@ -213,7 +250,11 @@ fn apply(
     let [policy, operator_policy] = [ordinary, operator].map(|it| Some(it?.name.clone()));
     let policies = Some(Box::new(AppliedPolicies { policy, operator_policy, definition }));
     let rules = QueueRules::parse(&arguments).expect("each part has been checked");
-    Arc::new(QueueRules { policies, ..rules })
+    Arc::new(QueueRules {
+        policies,
+        is_federated: ordinary.is_some_and(Policy::federates),
+        ..rules
+    })
 }
 
 /// Adds what `table` lacks, and lowers its limits.
@@ -229,6 +270,11 @@ fn fill(table: &mut Table, more: impl Iterator<Item = (Name, Value)>) {
             table.set(&key, value);
         }
     }
+}
+
+/// Whether a key is known, and stands for no argument.
+fn is_aside(key: &str) -> bool {
+    IDLE_KEYS.contains(&key) || FEDERATION_KEYS.contains(&key)
 }
 
 fn is_limit(key: &str) -> bool {

@@ -115,6 +115,7 @@ pub(crate) struct QueueRules {
     pub(crate) segment_bytes: Option<u64>,
     pub(crate) deduplication: Option<Deduplication>,
     pub(crate) policies: Option<Box<AppliedPolicies>>,
+    pub(crate) is_federated: bool,
 }
 
 impl QueueRules {
@@ -172,6 +173,7 @@ impl QueueRules {
             segment_bytes: arguments.integer(SEGMENT_BYTES, 0..=COUNT_MAX)?,
             deduplication: arguments.flag(SWITCH)?.then_some(deduplication),
             policies: None,
+            is_federated: false,
         })
     }
 

@@ -147,10 +147,12 @@ impl Topology {
                 let mut exchange = Exchange::new(spec, &self.resources)?;
                 exchange.follow(&self.rulebook.policies);
                 self.exchanges.insert(exchange.spec.name.clone(), exchange);
+                self.note_linkage_changed();
             }
             TopologyChange::Rule(change) => {
                 let is_of_policy = change.is_of_policy();
                 applied.edits = self.rulebook.apply(*change, &vhost);
+                self.resources.bell.ring();
                 if is_of_policy {
                     self.exchanges.values_mut().for_each(|it| it.follow(&self.rulebook.policies));
                 }
@@ -161,7 +163,9 @@ impl Topology {
                 let rules = self.rulebook.policies.rules_of(&spec.name, &spec.arguments, &declared);
                 let put = || Edit::Put(Definition::Queue { vhost, spec: spec.clone() });
                 applied.edits.extend(lasts.then(put));
+                let is_federated = rules.is_federated && !self.is_of_sessions(&spec);
                 let queue = Queue::new(spec, [declared, rules], Arc::clone(&self.resources));
+                queue.set_federated(is_federated);
                 self.queues.insert(queue);
             }
             TopologyChange::RemoveQueue { name, .. } => self.remove_queue(&name, &mut applied),
@@ -172,6 +176,7 @@ impl Topology {
             }
             TopologyChange::PutSession(mut spec) => {
                 self.share_name(&mut spec.name);
+                self.queue(&spec.name)?.set_federated(false);
                 applied.edits.push(Edit::Put(Definition::Session { vhost, spec: (*spec).clone() }));
                 self.sessions.insert(spec);
             }
@@ -214,12 +219,14 @@ impl Topology {
         let rules = mem::take(&mut self.rulebook).definitions(&self.vhost);
         applied.edits.extend(rules.into_iter().map(Edit::Delete));
         self.is_closed = true;
+        self.resources.bell.ring();
         applied
     }
 
     fn remove_queue(&mut self, name: &Name, applied: &mut Applied) {
         self.remove(self.bindings_to(Destination::Queue(name.clone())), vec![], applied);
         let Some(queue) = self.queues.remove(name) else { return };
+        queue.set_federated(false);
         if let Some(spec) = self.sessions.remove(name) {
             let (vhost, spec) = (self.vhost.clone(), *spec);
             applied.edits.push(Edit::Delete(Definition::Session { vhost, spec }));
@@ -230,6 +237,13 @@ impl Topology {
             applied.edits.push(Edit::Delete(Definition::Queue { vhost, spec }));
         }
         applied.ended.queues.push(queue);
+    }
+
+    /// For a change that matters only to a vhost that has links.
+    pub(crate) fn note_linkage_changed(&self) {
+        if !self.rulebook.parameters.is_empty() {
+            self.resources.bell.ring();
+        }
     }
 
     /// A binding lasts if both of its ends do.
@@ -275,6 +289,7 @@ impl Topology {
             routes.len() - 1
         });
         source.binding_count += 1;
+        source.watches.note(&binding, 1);
         self.bindings.insert(Arc::clone(&binding), place);
         Some(binding)
     }
@@ -295,6 +310,9 @@ impl Topology {
             } else {
                 break;
             }
+        }
+        if !doomed.is_empty() {
+            self.note_linkage_changed();
         }
         // Last, since whether a binding was stored depends on its ends.
         for Exchange { spec, annex, shelf, .. } in
@@ -322,6 +340,7 @@ impl Topology {
             }
         });
         source.binding_count -= 1;
+        source.watches.note(&binding, -1);
         (source.spec.auto_delete && !source.is_in_use()).then(|| binding.source.clone())
     }
 

@@ -16,6 +16,7 @@ pub(crate) use self::route::{Origin, Passage, Routing, Target, Waypoint};
 use self::rulebook::Rulebook;
 use crate::compact::{ByName, Named};
 use crate::error::Resource;
+use crate::links::{BindingWatch, BindingWatches, FederatedQueues};
 use crate::pressure::Pressure;
 use crate::queue::{Queue, Resources};
 use crate::retained::Shelf;
@@ -72,6 +73,7 @@ pub(crate) struct Exchange {
     pub(crate) shelf: Arc<Shelf>,
     pub(crate) index: Index,
     pub(crate) binding_count: usize,
+    watches: BindingWatches,
 }
 
 impl Named for Arc<Queue> {
@@ -101,7 +103,8 @@ impl Exchange {
         let shelf = Shelf::new(spec.durable, resources);
         let (index, alternate, passage) =
             (Index::new(&rules), rules.alternate.clone(), Passage::default());
-        Ok(Self { index, spec, rules, alternate, passage, annex, shelf, binding_count: 0 })
+        let (binding_count, watches) = Default::default();
+        Ok(Self { index, spec, rules, alternate, passage, annex, shelf, binding_count, watches })
     }
 
     fn follow(&mut self, policies: &Policies) {
@@ -225,6 +228,16 @@ impl Topology {
 
     pub(crate) fn passage_of(&self, exchange: &str) -> Result<&Passage, Error> {
         Ok(self.named_exchange(exchange)?.map_or(&self.passage, |it| &it.passage))
+    }
+
+    pub(crate) fn federated_queues(&self) -> &FederatedQueues {
+        &self.resources.federated
+    }
+
+    pub(crate) fn watch_bindings(&mut self, name: &str) -> Result<BindingWatch, Error> {
+        let missing = || Error::NotFound(Resource::exchange(name, &self.vhost));
+        let Exchange { watches, index, .. } = self.exchanges.get_mut(name).ok_or_else(missing)?;
+        Ok(watches.add(index.routes().into_iter().map(|route| &*route.binding)))
     }
 
     pub(crate) fn taps_mut(&mut self, exchange: &str) -> Result<&mut Vec<Arc<Tap>>, Error> {

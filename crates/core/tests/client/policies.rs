@@ -9,7 +9,7 @@ use crate::world::*;
 pub(crate) fn policy(name: &str, definition: Json) -> Policy {
     let (kind, pattern) = (PolicyKind::Ordinary, Matcher::new("^q").unwrap());
     let (name, definition) = (name.into(), table(definition));
-    Policy { kind, name, pattern, apply_to: ApplyTo::All, priority: 0, definition }
+    Policy { kind, name, pattern, apply_to: ApplyTo::All, priority: 0, definition, author: None }
 }
 
 fn put(world: &World, policy: Policy) {

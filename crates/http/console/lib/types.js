@@ -212,3 +212,17 @@
  */
 
 export {};
+
+/**
+ * @typedef {{
+ *   uri: string, queue: string | null, exchange: string | null, key: string | null,
+ * }} LinkEnd
+ * @typedef {{
+ *   id: string, vhost: string, kind: "exchange" | "queue" | "shovel" | "bridge", name: string,
+ *   upstream: string | null, node: string, state: "starting" | "running" | "blocked" | "down",
+ *   source: LinkEnd, destination: LinkEnd, forwarded: number, forwarded_rate: number,
+ *   received: number, received_rate: number, last_error: string | null,
+ *   last_error_at: number | null,
+ * }} Link
+ * @typedef {{vhost: string, component: string, name: string, value: Table}} Parameter
+ */

@@ -96,7 +96,12 @@ function editPolicy({ list, noun, mayChange }, policy) {
         hint: "Of those that match, only the highest applies.",
       }),
       definition: pairsField("Definition", "key", {
-        known: { ...QUEUE_SETTINGS, "alternate-exchange": "text" },
+        known: {
+          ...QUEUE_SETTINGS,
+          "alternate-exchange": "text",
+          "federation-upstream": "text",
+          "federation-upstream-set": "text",
+        },
         given: policy?.definition ?? { "": "" },
       }),
     },

@@ -25,6 +25,7 @@ const PATHS = {
   connection: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4",
   session: `${circle(12, 12, 9)}M12 7v5l3 2`,
   leave: "M10 4H5v16h5M10 12h11M17 8l4 4-4 4",
+  link: "M4 9h16M16 5l4 4M20 15H4M8 19l-4-4",
   user: `${circle(12, 8, 4)}M4 21a8 7 0 0 1 16 0`,
   vhost: "M12 3 3 8l9 5 9-5zM3 12l9 5 9-5M3 16l9 5 9-5",
   cluster: [

@@ -88,7 +88,7 @@ impl Definitions {
             product_name: PRODUCT,
             product_version: VERSION,
             extent: Extent::of(operator, vhost)?,
-            parameters: entries(ParameterSpec::list(operator, vhost)?, is_whole),
+            parameters: entries(ParameterSpec::list_with_authors(operator, vhost)?, is_whole),
             policies: entries(PolicySpec::list(operator, PolicyKind::Ordinary, vhost)?, is_whole),
             queues: entries(queues.iter().map(queue), is_whole),
             exchanges: entries(exchanges.iter().map(exchange), is_whole),

@@ -5,8 +5,8 @@ use std::fmt::Display;
 
 use foldhash::HashMap;
 use warren_core::{
-    BindingOptions, Change, Destination, Name, Operator, Policy, PolicyKind, QUEUE_KIND_ARGUMENT,
-    RESERVED_PREFIX, RuleChange, TopologyChange, VhostSettings,
+    BindingOptions, Change, Destination, ExchangeKind, Name, Operator, PURPOSE_ARGUMENT, Policy,
+    PolicyKind, QUEUE_KIND_ARGUMENT, RESERVED_PREFIX, RuleChange, TopologyChange, VhostSettings,
 };
 
 use super::entry::{Entry, File, Place};
@@ -21,16 +21,8 @@ use crate::spec::{
 const WARNINGS_MAX: usize = 1000;
 
 /// RabbitMQ's own types of exchange that Warren lacks. Any other unknown type is a mistake.
-const FOREIGN_EXCHANGES: [&str; 6] = [
-    "x-federation-upstream",
-    "x-jms-topic",
-    "x-local-random",
-    "x-modulus-hash",
-    "x-random",
-    "x-recent-history",
-];
-/// Of the queues that RabbitMQ's federation makes for itself.
-const PURPOSE_ARGUMENT: &str = "x-internal-purpose";
+const FOREIGN_EXCHANGES: [&str; 5] =
+    ["x-jms-topic", "x-local-random", "x-modulus-hash", "x-random", "x-recent-history"];
 /// Every export has some of these, which are about the cluster that it came from.
 const OWN_GLOBAL_PARAMETERS: [&str; 2] = ["internal_cluster_id", "imported_definition_hash_value"];
 
@@ -45,10 +37,11 @@ const OF_BROKER: [(&str, Add); 4] = [
 ];
 const OF_VHOST: [(&str, Add); 5] = [
     ("policies", |plan, entry| plan.add_policy(entry, PolicyKind::Ordinary, entry.spec()?)),
-    ("parameters", |plan, entry| plan.add_parameter(entry)),
     ("exchanges", |plan, entry| plan.add_exchange(entry)),
     ("queues", |plan, entry| plan.add_queue(entry)),
     ("bindings", |plan, entry| plan.add_binding(entry)),
+    // Last, since a link starts at once, and declares what it does not find.
+    ("parameters", |plan, entry| plan.add_parameter(entry)),
 ];
 
 /// With `vhost`, everything goes there, and what is not of one vhost is left out.
@@ -235,9 +228,16 @@ impl<'a> Plan<'a> {
                 self.push_in_vhost(entry, change)
             }
             Setting::OperatorPolicy(policy) => self.add_policy(entry, PolicyKind::Operator, policy),
-            Setting::Kept(change) => {
-                self.warn(&entry.place, format_args!("kept, but no {component} runs here"));
-                self.push_in_vhost(entry, change)
+            Setting::Link(parameter) => {
+                if let Err(invalid) =
+                    warren_federation::check(&parameter, &self.vhost(entry)?, None)
+                {
+                    self.warn(
+                        &entry.place,
+                        format_args!("kept, but it cannot run here: {invalid}"),
+                    );
+                }
+                self.push_in_vhost(entry, RuleChange::PutParameter(parameter))
             }
             Setting::Unknown => {
                 self.warn(&entry.place, format_args!("skipped, since {component} is unknown here"));
@@ -258,6 +258,11 @@ impl<'a> Plan<'a> {
             return self.skip(entry, Destination::Exchange(name.into()), &reason);
         }
         let mut flags: ExchangeFlags = entry.spec()?;
+        if kind == ExchangeKind::FederationUpstream.name()
+            || flags.arguments.contains_key(PURPOSE_ARGUMENT)
+        {
+            return self.skip(entry, Destination::Exchange(name.into()), "it is a link's own");
+        }
         flags.durable.get_or_insert(true);
         self.push_in_vhost(entry, TopologyChange::AddExchange(flags.spec(name)?))
     }
@@ -273,7 +278,7 @@ impl<'a> Plan<'a> {
             return self.skip(entry, Destination::Queue(name.into()), "it is an MQTT session's");
         }
         if flags.arguments.contains_key(PURPOSE_ARGUMENT) {
-            return self.skip(entry, Destination::Queue(name.into()), "it is a federation link's");
+            return self.skip(entry, Destination::Queue(name.into()), "it is a link's own");
         }
         flags.durable.get_or_insert(true);
         // Erlang's word for nothing has found its way into exports.

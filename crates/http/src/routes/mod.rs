@@ -13,6 +13,7 @@ mod exchanges;
 mod explain;
 pub(crate) mod health;
 mod limits;
+pub(crate) mod links;
 mod map;
 mod messages;
 mod nodes;
@@ -65,6 +66,7 @@ pub(crate) fn all() -> Routes {
         explain::routes(),
         health::routes(),
         limits::routes(),
+        links::routes(),
         map::routes(),
         messages::routes(),
         nodes::routes(),

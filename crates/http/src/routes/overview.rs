@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{Churn, ExchangeKind, Name, Operator, QueueKind, Tag};
+use warren_core::{Churn, ExchangeKind, NAME_PARAMETER, Name, QueueKind, Tag};
 
 use crate::call::Call;
 use crate::cluster::Inquiry;
@@ -16,9 +15,6 @@ use crate::rates::{Depth, Lengths, MessageStats, Sampling};
 use crate::reply::{Done, One};
 use crate::spec::ParameterValue;
 use crate::{PRODUCT, PROTOCOLS, RABBITMQ_VERSION, VERSION};
-
-/// The global parameter that holds it.
-const CLUSTER_NAME: &str = "cluster_name";
 
 pub(super) fn routes() -> Routes {
     showing::<Overview>()
@@ -206,7 +202,7 @@ impl Overview {
             management_version: RABBITMQ_VERSION,
             erlang_version: "",
             erlang_full_version: "",
-            cluster_name: cluster_name(call)?,
+            cluster_name: call.api.broker.name().into(),
             node: node.name.clone(),
             clustered: node.cluster.is_some(),
             rates_mode: "basic",
@@ -242,31 +238,22 @@ async fn overview(
     call.work(move |call| Ok(selection.of(Overview::of(call, own?, &sampling)?))).await
 }
 
-/// Unlike the other global parameters, it is for every operator to see.
-fn cluster_name(call: &Call) -> Reply<String> {
-    let system = Operator::system(Arc::clone(&call.api.broker));
-    let given = ParameterValue::find_global(&system, CLUSTER_NAME)?;
-    let id = call.api.node.cluster.as_ref().and_then(|cluster| cluster.id());
-    let usual = id.map_or_else(|| call.api.node.name.clone(), |id| format!("warren-{id:016x}"));
-    Ok(given.as_ref().and_then(|it| it.spec.value.as_str()).map_or(usual, String::from))
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
 struct ClusterName {
     name: String,
 }
 
-/// Shows the cluster's name, which is made from its id, or a single broker's host, until it is set.
+/// Shows the name by which links know this broker or cluster. Until it is set, it is a random one.
 #[utoipa::path(get, path = "/cluster-name")]
 async fn show_cluster_name(call: Call) -> Reply<One<ClusterName>> {
-    Ok(One::new(ClusterName { name: cluster_name(&call)? }))
+    Ok(One::new(ClusterName { name: call.api.broker.name().into() }))
 }
 
 /// Names the cluster.
 #[utoipa::path(put, path = "/cluster-name")]
 async fn put_cluster_name(call: Call, Json(body): Json<ClusterName>) -> Reply<Done> {
     let parameter = ParameterValue { value: body.name.into() };
-    call.change(parameter.put_global(CLUSTER_NAME)).await.map(|_| Done)
+    call.change(parameter.put_global(NAME_PARAMETER)).await.map(|_| Done)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -36,8 +36,7 @@ struct Address {
 
 impl Address {
     fn find(&self, call: &Call) -> Reply<Named<ParameterSpec>> {
-        let mut all = ParameterSpec::list(&call.operator, Some(&self.vhost))?.into_iter();
-        found(all.find(|it| it.name == self.parameter && it.spec.component == self.component))
+        ParameterSpec::find(&call.operator, &self.vhost, &self.component, &self.parameter)
     }
 }
 
@@ -75,7 +74,7 @@ async fn put(
 ) -> Reply<Stored> {
     let stored = Stored::unless(address.find(&call).is_ok());
     let Address { component, vhost, parameter: name } = address;
-    let spec = ParameterSpec { component, value: body.value };
+    let spec = ParameterSpec { component, value: body.value, author: None };
     let change = match spec.setting(&name)? {
         Setting::Limits(limits) => {
             return vhosts::amend(&call, &vhost, |it| limits.apply(it)).await.map(|_| stored);
@@ -83,7 +82,13 @@ async fn put(
         Setting::OperatorPolicy(policy) => {
             call.prepare(move || policy.put(PolicyKind::Operator, &name)).await?
         }
-        Setting::Kept(change) => change,
+        Setting::Link(parameter) => {
+            call.operator.require_policymaker(&vhost).map_err(ApiError::of_change)?;
+            let (author, broker) = (call.operator.author(), &call.api.broker);
+            warren_federation::check(&parameter, &vhost, Some((&author, broker)))
+                .map_err(ApiError::bad_request)?;
+            RuleChange::PutParameter(parameter)
+        }
         Setting::Unknown => {
             return Err(ApiError::bad_request(format!("unknown component '{}'", spec.component)));
         }
@@ -103,7 +108,7 @@ async fn delete(call: Call, Segments(address): Segments<Address>) -> Reply<Done>
         Setting::OperatorPolicy(_) => {
             RuleChange::RemovePolicy { kind: PolicyKind::Operator, name: name.into() }
         }
-        Setting::Kept(_) | Setting::Unknown => {
+        Setting::Link(_) | Setting::Unknown => {
             RuleChange::RemoveParameter { component: spec.component.into(), name: name.into() }
         }
     };

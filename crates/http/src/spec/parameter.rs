@@ -3,16 +3,15 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use utoipa::ToSchema;
-use warren_core::{Change, Name, Operator, Parameter, PolicyKind, RuleChange};
+use warren_core::{Author, Change, Name, Operator, Parameter, PolicyKind};
+use warren_federation::COMPONENTS;
 
 use super::{Named, PolicySpec, VhostLimitsSpec};
-use crate::error::{ApiError, Reply};
+use crate::error::{ApiError, Reply, found};
 use crate::lenient;
 
 const LIMITS: &str = "vhost-limits";
 const OPERATOR_POLICY: &str = "operator_policy";
-/// Those of RabbitMQ's links to other brokers.
-const KEPT: [&str; 3] = ["federation-upstream", "federation-upstream-set", "shovel"];
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub(crate) struct ParameterValue {
@@ -23,14 +22,17 @@ pub(crate) struct ParameterValue {
 pub(crate) struct ParameterSpec {
     pub(crate) component: String,
     pub(crate) value: Json,
+    /// Only in an export: the user whose rights a link has. Without one it has all, and with an empty
+    /// one it does not run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) author: Option<String>,
 }
 
 /// What a parameter stands for.
 pub(crate) enum Setting {
     Limits(VhostLimitsSpec),
     OperatorPolicy(PolicySpec),
-    /// It is only stored.
-    Kept(RuleChange),
+    Link(Parameter),
     Unknown,
 }
 
@@ -46,22 +48,52 @@ impl ParameterValue {
 
     pub(crate) fn put_global(self, name: &str) -> Change {
         let (component, name) = (Name::default(), name.into());
-        Change::PutGlobalParameter(Parameter { component, name, value: self.value })
+        Change::PutGlobalParameter(Parameter { component, name, value: self.value, author: None })
     }
 }
 
 impl ParameterSpec {
     pub(crate) fn list(operator: &Operator, vhost: Option<&str>) -> Reply<Vec<Named<Self>>> {
+        let mut all = Self::list_with_authors(operator, vhost)?;
+        all.iter_mut().for_each(|it| it.spec.author = None);
+        Ok(all)
+    }
+
+    pub(crate) fn find(
+        operator: &Operator,
+        vhost: &str,
+        component: &str,
+        name: &str,
+    ) -> Reply<Named<Self>> {
+        let mut all = Self::list(operator, Some(vhost))?.into_iter();
+        found(all.find(|it| it.name == name && it.spec.component == component))
+    }
+
+    pub(crate) fn list_with_authors(
+        operator: &Operator,
+        vhost: Option<&str>,
+    ) -> Reply<Vec<Named<Self>>> {
         let mut all = vec![];
-        let mut add = |vhost: &str, component: &str, name: &str, value| {
-            all.push(Named::within(vhost, name, Self { component: component.into(), value }));
+        let mut add = |vhost: &str, component: &str, name: &str, (value, author)| {
+            all.push(Named::within(
+                vhost,
+                name,
+                Self { component: component.into(), value, author },
+            ));
         };
         for (vhost, kept) in operator.parameters(vhost)? {
-            add(&vhost, &kept.component, &kept.name, kept.value);
+            // Or it would gain rights by an export and an import.
+            let author = match kept.author {
+                Some(author) if operator.is_administrator(&author) => None,
+                author => Some(
+                    author.as_ref().and_then(Author::user).map(Name::to_string).unwrap_or_default(),
+                ),
+            };
+            add(&vhost, &kept.component, &kept.name, (kept.value, author));
         }
         for vhost in operator.vhosts(vhost)? {
             if let Some(limits) = VhostLimitsSpec::of(&vhost.settings) {
-                add(&vhost.name, LIMITS, "limits", json!(limits));
+                add(&vhost.name, LIMITS, "limits", (json!(limits), None));
             }
         }
         for policy in PolicySpec::list(operator, PolicyKind::Operator, vhost)? {
@@ -69,21 +101,30 @@ impl ParameterSpec {
                 &policy.vhost.unwrap_or_default(),
                 OPERATOR_POLICY,
                 &policy.name,
-                json!(policy.spec),
+                (json!(policy.spec), None),
             );
         }
         Ok(all)
     }
 
     pub(crate) fn setting(&self, name: &str) -> Reply<Setting> {
-        let Self { component, value } = self;
+        let Self { component, value, author } = self;
         let invalid = |error| ApiError::bad_request(format!("value: {error}"));
         Ok(match component.as_str() {
             LIMITS => Setting::Limits(lenient::object(value).map_err(invalid)?),
             OPERATOR_POLICY => Setting::OperatorPolicy(lenient::object(value).map_err(invalid)?),
-            kept if KEPT.contains(&kept) => {
-                let (component, name, value) = (kept.into(), name.into(), value.clone());
-                Setting::Kept(RuleChange::PutParameter(Parameter { component, name, value }))
+            link if COMPONENTS.contains(&link) => {
+                let author = match author.as_deref() {
+                    None => Some(Author::Broker),
+                    Some("") => None,
+                    Some(user) => Some(Author::User(user.into())),
+                };
+                Setting::Link(Parameter {
+                    component: link.into(),
+                    name: name.into(),
+                    value: value.clone(),
+                    author,
+                })
             }
             _ => Setting::Unknown,
         })

@@ -58,6 +58,8 @@ impl PolicySpec {
         let Self { pattern, apply_to, priority, definition } = self;
         let (pattern, definition) = (Matcher::new(&pattern)?, definition.into_iter().collect());
         let name = name.into();
-        Ok(RuleChange::PutPolicy(Policy { kind, name, pattern, apply_to, priority, definition }))
+        let policy = Policy { kind, name, pattern, apply_to, priority, definition, author: None };
+        policy.upstreams()?;
+        Ok(RuleChange::PutPolicy(policy))
     }
 }

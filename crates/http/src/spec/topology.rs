@@ -54,7 +54,7 @@ pub(crate) struct ExchangeFlags {
     internal: bool,
     #[serde(deserialize_with = "lenient::object")]
     #[schema(value_type = Object)]
-    arguments: Object,
+    pub(crate) arguments: Object,
 }
 
 impl ExchangeFlags {

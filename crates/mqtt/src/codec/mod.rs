@@ -13,6 +13,9 @@ pub(crate) mod tests;
 use mqttbytes::v5::DisconnectReasonCode;
 use nom::error::{ErrorKind, ParseError};
 
+/// Reason codes from here up report a failure.
+pub const FIRST_FAILURE_CODE: u8 = 0x80;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Version {
     /// 3.1, which differs from the next in a few flags.

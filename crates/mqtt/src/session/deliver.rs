@@ -2,18 +2,15 @@
 
 use std::borrow::Cow;
 
-use mqttbytes::QoS;
-use warren_core::{Assurance, Command, Delivery, Handshake, UnixMillis};
+use warren_core::{Command, Delivery, Handshake, UnixMillis};
 
 use super::{LANE, MqttSession, Output, Purpose, Token};
-use crate::codec::Version;
 use crate::codec::packet::{Acknowledgement, Publish};
 use crate::codec::primitive::FIELD_BYTES_MAX;
 use crate::codec::properties::{Properties, Property};
-use crate::mapping::{MQTT, topic_of};
+use crate::codec::{FIRST_FAILURE_CODE, Version};
+use crate::mapping::{properties_at, qos_of, topic_of};
 
-/// Reason codes from here up report a failure.
-const FIRST_FAILURE_CODE: u8 = 0x80;
 /// An alias, and a byte more for each of the two lengths that count it.
 const ALIAS_BYTES_MAX: usize = 5;
 
@@ -25,11 +22,7 @@ impl MqttSession {
         let properties = if is_v5 { properties_of(delivery, out.now()) } else { Cow::default() };
         let publish = Publish {
             duplicate: delivery.redelivered,
-            qos: match delivery.assurance() {
-                Assurance::AtMostOnce => QoS::AtMostOnce,
-                Assurance::AtLeastOnce => QoS::AtLeastOnce,
-                Assurance::ExactlyOnce => QoS::ExactlyOnce,
-            },
+            qos: qos_of(delivery.assurance()),
             retain: marks.is_retained() || (marks.shows_retain() && message.retain),
             topic,
             id: delivery.tag as u16,
@@ -94,15 +87,7 @@ fn has_failed(acknowledgement: &Acknowledgement<'_>) -> bool {
 }
 
 fn properties_of<'a>(delivery: &Delivery<'a>, now: UnixMillis) -> Cow<'a, [u8]> {
-    let mut properties = Cow::Borrowed(delivery.message.properties_in(&MQTT));
-    // Less the time for which it has waited [MQTT-3.3.2-6].
-    if let Some(left_ms) = delivery.message.ttl_left_ms(now) {
-        let mut rest =
-            Properties(&properties).without(|it| matches!(it, Property::MessageExpiry(_)));
-        Property::MessageExpiry(left_ms.div_ceil(1000).try_into().unwrap_or(u32::MAX))
-            .write(&mut rest);
-        properties = rest.into();
-    }
+    let mut properties = properties_at(delivery.message, now);
     for &identifier in delivery.marks.identifiers() {
         Property::SubscriptionIdentifier(identifier).write(properties.to_mut());
     }

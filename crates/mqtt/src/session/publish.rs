@@ -2,17 +2,14 @@
 
 use mqttbytes::QoS;
 use mqttbytes::v5::{DisconnectReasonCode as Code, PubAckReason as Ack, PubRecReason as Rec};
-use warren_core::{
-    Answer, Command, Error, ErrorKind, Message, MessageProperties, Name, ReplyTo, Subject,
-    TOPIC_EXCHANGE, Verdict,
-};
+use warren_core::{Answer, Command, Error, ErrorKind, Name, Subject, Verdict};
 
 use super::{Handled, LANE, MqttSession, Output, Purpose, Token};
 use crate::codec::packet::{Publish, TOO_LARGE};
 use crate::codec::properties::Property;
 use crate::codec::write::Response;
 use crate::codec::{Version, Violation};
-use crate::mapping::MQTT;
+use crate::mapping::{assurance_of, publication};
 
 impl MqttSession {
     #[inline]
@@ -69,16 +66,9 @@ impl MqttSession {
             return Err(TOO_LARGE);
         }
         let (mut topic, mut is_forwarded_whole) = (Name::from(publish.topic), true);
-        let (mut ttl_ms, mut response_topic, mut correlation) = (None, None, None);
         for property in publish.properties.iter() {
-            match property {
-                Property::MessageExpiry(seconds) => ttl_ms = Some(u64::from(seconds) * 1000),
-                Property::ResponseTopic(topic) => response_topic = Some(topic),
-                Property::CorrelationData(id) => correlation = Some(id),
-                Property::TopicAlias(alias) => {
-                    topic = self.aliases.get_or_insert_default().resolve(alias, topic)?
-                }
-                _ => {}
+            if let Property::TopicAlias(alias) = property {
+                topic = self.aliases.get_or_insert_default().resolve(alias, topic)?;
             }
             is_forwarded_whole &= !is_for_this_hop(&property);
         }
@@ -88,21 +78,10 @@ impl MqttSession {
         if !Subject::is_valid_topic(&topic) {
             return Err(Violation(Code::TopicNameInvalid, "a topic is empty, or has a wildcard"));
         }
-        let properties = match is_forwarded_whole {
-            true => MessageProperties::new(&MQTT, publish.properties.0),
-            false => MessageProperties::new(&MQTT, &publish.properties.without(is_for_this_hop)),
-        };
-        let (exchange, subject) = (Name::new_static(TOPIC_EXCHANGE), Subject::slashed(topic));
-        let message = Message {
-            persistent: publish.qos != QoS::AtMostOnce,
-            exactly_once: publish.qos == QoS::ExactlyOnce,
-            retain: publish.retain,
-            ttl_ms,
-            ..Message::new(exchange, subject, properties, publish.payload.into(), out.now())
-        };
-        let reply =
-            response_topic.map(|it| Box::new(ReplyTo::topic(it).with_correlation(correlation)));
-        Ok(warren_core::Publish { reply, ..warren_core::Publish::new(message) })
+        let rest = (!is_forwarded_whole).then(|| publish.properties.without(is_for_this_hop));
+        let properties = rest.as_deref().unwrap_or(publish.properties.0);
+        let terms = (assurance_of(publish.qos), publish.retain);
+        Ok(publication(topic, terms, properties, publish.payload.into(), out.now()))
     }
 }
 

@@ -2,15 +2,14 @@
 
 use mqttbytes::QoS;
 use mqttbytes::v5::{SubscribeReasonCode as Code, UnsubAckReason};
-use warren_core::{
-    Assurance, BindingOptions, Command, Error, ErrorKind, Marks, Pattern, Replay, Subscribe,
-};
+use warren_core::{BindingOptions, Command, Error, ErrorKind, Marks, Pattern, Replay, Subscribe};
 
 use super::{Handled, LANE, MqttSession, Output, Purpose, Token};
 use crate::codec::Violation;
 use crate::codec::packet::Filter;
 use crate::codec::properties::{Properties, Property};
 use crate::codec::write::Response;
+use crate::mapping::assurance_of;
 
 const SHARED_PREFIX: &str = "$share/";
 /// Followed by the share's name, a slash and the filter.
@@ -93,8 +92,7 @@ impl MqttSession {
         if asked.no_local && filter.shared_queue.is_some() {
             return Err(Violation::protocol("a shared subscription has No Local"));
         }
-        let assurance = Assurance::of(asked.qos != QoS::AtMostOnce, asked.qos == QoS::ExactlyOnce);
-        let marks = Marks::new(assurance, identifier)
+        let marks = Marks::new(assurance_of(asked.qos), identifier)
             .showing_retain_if(asked.retain_as_published || self.is_bridge);
         let retained = match asked.retain_handling {
             0 => Replay::Always,

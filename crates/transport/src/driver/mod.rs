@@ -65,11 +65,13 @@ impl<S: Session, L: Link> Connection<S, L> {
             Arrival { protocol: S::PROTOCOL, is_websocket: L::HAS_MESSAGES, ..visitor.arrival };
         let mut out = Output::new(L::HAS_MESSAGES);
         out.is_certified = arrival.tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+        let mut adapter = Adapter::<S>::new(limits, out);
+        adapter.session.meet(&broker);
         // The clock of an idle broker stands still, and the client notes when it has come.
         broker.set_time(wall_time());
         Self {
             link,
-            adapter: Adapter::new(limits, out),
+            adapter,
             client: Some(Client::new(broker, arrival)),
             input: BytesMut::new(),
             has_unseen_input: false,

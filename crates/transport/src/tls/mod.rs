@@ -24,7 +24,7 @@ pub(crate) use self::failure::ending_for;
 pub use self::identity::IdentityField;
 use self::identity::distinguished_name;
 pub use self::pem::{PemError, PemFile};
-pub use self::trust::Trust;
+pub use self::trust::{Authorities, Trust};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TlsSettings {

@@ -2,14 +2,13 @@ use bytes::BytesMut;
 use mqttbytes::{PacketType, QoS, v4, v5};
 use warren_mqtt::codec::packet::{self, Acknowledgement, Framing, Packet, Publish};
 use warren_mqtt::codec::properties::{Properties, Property};
-use warren_mqtt::codec::{Version, Violation};
+use warren_mqtt::codec::{FIRST_FAILURE_CODE, Version, Violation};
 
 use super::{Dialect, Heard, Listener, Part, QUEUE_EXPIRY_MS};
 use crate::{Error, Result};
 
 /// It sends no ping, and some brokers refuse a client that never means to.
 const KEEP_ALIVE: u16 = u16::MAX;
-const FIRST_FAILURE_CODE: u8 = 0x80;
 const WRITES: &str = "the packet is short";
 
 pub(super) struct Mqtt {

@@ -85,6 +85,7 @@ impl Site {
             found.into_iter().for_each(|session| registrar.restore(session));
         }
         courier.end_turn();
+        broker.bell().ring();
         site
     }
 
@@ -114,6 +115,7 @@ impl Drop for Site {
         let (node, home) = (self.broker.own_node(), self.base.home);
         let Some(group) = home.group().map(|group| &node.groups[group]) else { return };
         *group.base.write() = None;
+        self.broker.bell().ring();
         self.base.office.close();
         self.timekeeper = None;
         drop(std::mem::take(&mut self.courier.fallout));

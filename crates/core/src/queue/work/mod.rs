@@ -79,6 +79,7 @@ impl Work {
             || self.departures.is_some()
             || self.farewell.is_some()
             || rules.expires_ms.is_some()
+            || rules.is_federated
     }
 
     pub(super) fn last_position(&self) -> u64 {
