@@ -99,6 +99,7 @@ function linkList(signal) {
       title: "Rate",
       sort: "forwarded_rate",
       numeric: true,
+      minor: true,
       cell: (it) =>
         bothWays(it, rateOf({ rate: it.forwarded_rate }), rateOf({ rate: it.received_rate })),
     },
