@@ -116,10 +116,27 @@ pub fn republish(
     address: (Name, Subject),
     properties: Option<&[u8]>,
     now: UnixMillis,
-) -> Result<Publish, String> {
+) -> Publish {
     let properties = properties.unwrap_or_else(|| message.properties_in(&AMQP));
-    let header = Header::read(properties, None).map_err(|exception| exception.text)?;
-    Ok(header.publish(address, Message::into_body(message), now))
+    let header = Header::read(properties, None)
+        .or_else(|_| Header::read(&publishable(properties), None))
+        .expect("all that is refused has been left out");
+    header.publish(address, Message::into_body(message), now)
+}
+
+/// Leaves out what another protocol's client may say, and no publisher of AMQP.
+fn publishable(properties: &[u8]) -> Vec<u8> {
+    let mut basic = BasicProperties::decode(properties).unwrap_or_default();
+    basic.reply_to.take_if(|it| it.0 == DIRECT_REPLY_TO.as_bytes());
+    basic.expiration.take_if(|it| time_to_live(*it).is_err());
+    let headers = basic.headers.map(|headers| {
+        let names = [COPIES_HEADER, BLIND_COPIES_HEADER];
+        let is_malformed = headers.pick(names).map(|value| keys(value, "").is_err());
+        headers.without(|name| {
+            names.iter().zip(is_malformed).any(|(it, is)| is && it.as_bytes() == name)
+        })
+    });
+    BasicProperties { headers: headers.as_deref().map(FieldTable), ..basic }.encode()
 }
 
 fn without_blind_copies(basic: BasicProperties<'_>) -> Vec<u8> {

@@ -17,7 +17,8 @@ const ADDRESSES_MAX: usize = 32;
 const HEARTBEAT_SECONDS: u16 = 10;
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 /// RabbitMQ's, which change nothing that matters here.
-const IDLE_OPTIONS: [&str; 4] = ["channel_max", "depth", "fail_if_no_peer_cert", "frame_max"];
+const IDLE_OPTIONS: [&str; 5] =
+    ["channel_max", "customize_hostname_check", "depth", "fail_if_no_peer_cert", "frame_max"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Protocol {
@@ -194,7 +195,9 @@ impl Server {
             ("auth_mechanism", "plain" | "amqplain") => {}
             ("auth_mechanism", _) => return Err("must be plain or external"),
             ("verify", "verify_peer") => tls.map(drop)?,
-            ("verify", "verify_none") => tls?.authorities = Authorities::Nobody,
+            ("verify", "verify_none") => {
+                tls.into_iter().for_each(|it| it.authorities = Authorities::Nobody)
+            }
             ("verify", _) => return Err("must be verify_peer or verify_none"),
             ("cacertfile", _) => match &mut tls?.authorities {
                 Authorities::Nobody => {}
@@ -202,6 +205,7 @@ impl Server {
             },
             ("certfile", _) => tls?.certificate = Some(value.into()),
             ("keyfile", _) => tls?.key = Some(value.into()),
+            ("server_name_indication", "disable") => {}
             ("server_name_indication", _) => tls?.server_name = value,
             _ if IDLE_OPTIONS.contains(&option) => {}
             _ => return Err("is unknown"),

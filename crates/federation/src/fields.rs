@@ -89,7 +89,10 @@ impl Fields {
         range: RangeInclusive<u64>,
     ) -> Reading<Option<u64>> {
         let expected = format!("a whole number from {} to {}", range.start(), range.end());
-        self.read(field, &expected, |value| value.as_u64().filter(|it| range.contains(it)))
+        self.read(field, &expected, |value| {
+            let whole = || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0);
+            value.as_u64().or_else(|| Some(whole()? as u64)).filter(|it| range.contains(it))
+        })
     }
 
     pub(crate) fn seconds(&mut self, field: &str) -> Reading<Option<Duration>> {

@@ -147,10 +147,10 @@ impl Endpoint {
 impl Terms {
     /// All but `acks`.
     pub(crate) fn read(fields: &mut Fields, prefetch_field: &str) -> Reading<Self> {
-        let prefetch = match fields.count(prefetch_field, 0..=u16::MAX.into())? {
+        let prefetch = match fields.count(prefetch_field, 0..=u32::MAX.into())? {
             // RabbitMQ's word for no limit.
             Some(0) => u16::MAX,
-            count => count.map_or(PREFETCH, |it| it as u16),
+            count => count.map_or(PREFETCH, |it| it.try_into().unwrap_or(u16::MAX)),
         };
         let reconnect_delay = Some(fields.seconds("reconnect-delay")?.unwrap_or(RECONNECT_DELAY));
         Ok(Self { acks: Acks::OnConfirm, prefetch, reconnect_delay })

@@ -21,18 +21,18 @@ impl Target {
         message: Arc<Message>,
         properties: Option<&[u8]>,
         now: UnixMillis,
-    ) -> Result<Publish, String> {
+    ) -> Publish {
         let (mandatory, address) = match self {
             Self::Queue(name) => (true, (DEFAULT_EXCHANGE.into(), Subject::dotted(name))),
             Self::Exchange(name, subject) => (false, (name, subject)),
         };
-        let mut publish = republish(message, address, properties, now)?;
+        let mut publish = republish(message, address, properties, now);
         // Its further keys have done their work, and would now be taken for other queues.
         if let Some(message) = Arc::get_mut(&mut publish.message).filter(|_| mandatory) {
             message.annotations = None;
         }
         // The link has decided on its `user_id`.
-        Ok(Publish { mandatory, claimed_user: None, ..publish })
+        Publish { mandatory, claimed_user: None, ..publish }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use warren_core::{Name, UnixMillis};
+use warren_core::{Name, Outcome, UnixMillis};
 use warren_transport::wall_time;
 
 use crate::address::Address;
@@ -86,6 +86,13 @@ impl LinkState {
             Self::Blocked => "blocked",
             Self::Down => "down",
         }
+    }
+}
+
+impl Tally {
+    pub(crate) fn give_up(&mut self, reason: Box<str>) -> Outcome {
+        (self.dropped, self.error) = (self.dropped + 1, Some(reason));
+        Outcome::Reject
     }
 }
 

@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep};
 use warren_core::{Broker, Operator, RuleChange};
 
 use crate::end::Dialler;
-use crate::link::{Leavings, Link};
-use crate::plan::{self, LinkId, LinkKind, Plan, SHOVEL};
+use crate::link::{Estate, Leavings, Link};
+use crate::plan::{self, LinkId, LinkKind, Plan, SHOVEL, Work};
 use crate::status::{Gauge, LinkView, Totals};
 
 /// After a look at the definitions it rests this long, or ten times as long as that took.
@@ -44,12 +44,21 @@ struct Roster {
 
 struct Running {
     plan: Arc<Plan>,
+    /// Of its plan, or else of the last one that could run. Its queue may still be there.
+    last_work: Option<Arc<Work>>,
     gauge: Arc<Gauge>,
     /// Dropping it stops the link too.
-    stop: oneshot::Sender<Leavings>,
+    stop: oneshot::Sender<Estate>,
     task: JoinHandle<()>,
     /// It is to end, and to start anew if it is still wanted.
     is_spent: bool,
+}
+
+/// What a link passes on to the next of its name.
+#[derive(Default)]
+struct Bequest {
+    last_work: Option<Arc<Work>>,
+    leavings: Leavings,
 }
 
 impl Links {
@@ -126,56 +135,70 @@ impl Links {
             it.is_spent || !is_here(&it.plan) || plans.get(id) != Some(&it.plan)
         };
         ending.retain(|_, task| !task.is_finished());
-        for (id, Running { plan, stop, task, .. }) in running.extract_if(.., is_over) {
-            if is_known && plans.get(&id) != Some(&plan) {
-                stop.send(Leavings::of(&plan, plans.values())).ok();
+        let mut bequests = BTreeMap::new();
+        for (id, Running { plan, last_work, stop, task, .. }) in running.extract_if(.., is_over) {
+            let successor = plans.get(&id);
+            // One that cannot run may be mended.
+            let is_replaced =
+                is_known && successor.is_none_or(|it| it.work.is_ok() && *it != *plan);
+            let work = last_work.clone().filter(|_| is_replaced);
+            let (estate, leavings) =
+                work.and_then(|work| Estate::divide((&id, work), plans.values())).unzip();
+            if let Some(estate) = estate {
+                stop.send(estate).ok();
             }
+            bequests
+                .insert(id.clone(), Bequest { last_work, leavings: leavings.unwrap_or_default() });
             ending.insert(id, task);
         }
         for (id, plan) in plans.into_iter().filter(|(_, plan)| is_here(plan)) {
-            running.entry(id).or_insert_with_key(|id| self.launch(plan, ending.remove(id)));
+            running.entry(id).or_insert_with_key(|id| {
+                self.launch(plan, ending.remove(id), bequests.remove(id).unwrap_or_default())
+            });
         }
     }
 
-    fn launch(&self, plan: Plan, predecessor: Option<JoinHandle<()>>) -> Running {
+    fn launch(&self, plan: Plan, predecessor: Option<JoinHandle<()>>, bequest: Bequest) -> Running {
         let gauge = Arc::new(Gauge::new(&plan, Arc::clone(&self.0.totals)));
         let ((stop, stopped), plan) = (oneshot::channel(), Arc::new(plan));
-        let run = self.clone().run(Arc::clone(&plan), Arc::clone(&gauge), stopped);
+        let run =
+            self.clone().run(Arc::clone(&plan), Arc::clone(&gauge), bequest.leavings, stopped);
         let task = tokio::spawn(async {
             join_all(predecessor).await;
             run.await;
         });
-        Running { plan, gauge, stop, task, is_spent: false }
+        let last_work = plan.work.clone().ok().or(bequest.last_work);
+        Running { plan, last_work, gauge, stop, task, is_spent: false }
     }
 
     async fn run(
         self,
         plan: Arc<Plan>,
         gauge: Arc<Gauge>,
-        mut stopped: oneshot::Receiver<Leavings>,
+        leavings: Leavings,
+        mut stopped: oneshot::Receiver<Estate>,
     ) {
-        let work = match &plan.work {
-            Ok(work) => work,
-            Err(reason) => return gauge.note_failure(reason.clone()),
+        let (Shared { broker, own_ports, .. }, id) = (&*self.0, &plan.id);
+        let stop = match &plan.work {
+            Ok(work) => {
+                let dialler = Dialler { broker, own_ports, id, work, author: &work.author };
+                let mut link = Link::new(dialler, &gauge, leavings);
+                let stop = unless_stopped(&mut stopped, link.run()).await;
+                link.close().await;
+                match stop {
+                    None => unless_stopped(&mut stopped, self.remove_shovel(&plan)).await,
+                    stop => stop,
+                }
+            }
+            Err(reason) => {
+                gauge.note_failure(reason.clone());
+                None
+            }
         };
-        let dialler =
-            Dialler { broker: &self.0.broker, own_ports: &self.0.own_ports, id: &plan.id, work };
-        let mut link = Link::new(dialler, &gauge);
-        let leavings = tokio::select! {
-            biased;
-            leavings = &mut stopped => Some(leavings),
-            () = link.run() => None,
-        };
-        link.close().await;
-        let leavings = match leavings {
-            Some(leavings) => leavings,
-            None => tokio::select! {
-                biased;
-                leavings = &mut stopped => leavings,
-                () = self.remove_shovel(&plan) => stopped.await,
-            },
-        };
-        leavings.unwrap_or_default().clear(dialler).await;
+        let stop = if let Some(stop) = stop { stop } else { stopped.await };
+        if let Ok(estate) = stop {
+            estate.clear(broker, own_ports, id).await;
+        }
     }
 
     /// For one that has moved all that it was to, unless it has been defined anew.
@@ -191,5 +214,17 @@ impl Links {
         tracing::info!(?vhost, link = ?name, "a shovel has moved its messages, and is deleted");
         // The same one may be defined again before the deletion is noticed.
         self.restart(&plan.id);
+    }
+}
+
+/// `None` if the work has ended first.
+async fn unless_stopped<Stop: Future + Unpin>(
+    stopped: &mut Stop,
+    work: impl Future<Output = ()>,
+) -> Option<Stop::Output> {
+    tokio::select! {
+        biased;
+        stop = stopped => Some(stop),
+        () = work => None,
     }
 }

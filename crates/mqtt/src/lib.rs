@@ -22,7 +22,7 @@ mod mapping;
 mod session;
 
 pub use caller::{Dialect, MqttCall, MqttCaller};
-pub use mapping::{republish, topic_of};
+pub use mapping::{published_assurance, republish, topic_of};
 pub use session::MqttSession;
 
 /// The forms in which its messages' properties arrive, and are stored.

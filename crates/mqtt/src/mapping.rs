@@ -86,6 +86,11 @@ pub(crate) fn publication(
     Publish { reply, ..Publish::new(message) }
 }
 
+/// `None` if another protocol has published it.
+pub fn published_assurance(message: &Message) -> Option<Assurance> {
+    std::ptr::eq(message.properties.as_arrived().0, &MQTT).then(|| message.assurance())
+}
+
 /// What a client does that has been sent a message, and publishes it again with this topic, QoS and
 /// retain flag.
 pub fn republish(

@@ -85,6 +85,9 @@ pub enum Complaint {
     NotFound(String),
     #[error("the broker does not speak this version of the protocol")]
     WrongVersion,
+    /// The broker has ended the connection, perhaps for what it was last sent.
+    #[error("{0}")]
+    HungUp(String),
     #[error("{0}")]
     Other(String),
 }

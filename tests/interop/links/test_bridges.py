@@ -6,6 +6,7 @@ import pytest
 from sites import BRIDGE, HUB, OTHER, among_warrens, bridge, topic
 
 from helpers.api import pick
+from helpers.bulk import in_background
 from helpers.common import BINARY, eventually
 
 pytestmark = pytest.mark.warren_only
@@ -157,3 +158,95 @@ def test_a_refused_subscription_is_an_error(here, there):
     there.api.limit_topics(there.vhost, user, read="^open")
     bridge(here, there, topic("secret/#", "in"), uri=there.mqtt_uri(user, "secret"))
     here.fails_with("secret/#")
+
+
+@pytest.mark.parametrize("way", ["out", "in"])
+def test_a_wider_filter_misses_nothing_that_the_narrower_had(here, there, way):
+    source, destination = (here, there) if way == "out" else (there, here)
+    bridge(here, there, topic("t/+", way))
+    since = here.link()["since"]
+    sender, receiver, is_over = source.device(), destination.device("t/#", qos=1), []
+
+    def publish():
+        count = 0
+        while not is_over:
+            sender.publish("t/1", b"%d" % (count := count + 1))
+        return count
+
+    work = in_background(publish)
+    bridge(here, there, topic("t/#", way))
+    eventually(lambda: here.link()["since"] > since)
+    is_over.append(True)
+    missing = set(range(1, work.result() + 1))
+    while missing:
+        missing.discard(int(receiver.next().payload))
+
+
+def test_a_backlog_that_no_topic_matches_any_more_is_counted_and_dead_lettered(here, there):
+    grave = here.amqp.queue()
+    here.policy("^bridge: ", {"dead-letter-exchange": "", "dead-letter-routing-key": grave})
+    there.cut()
+    bridge(here, there, topic("old", "out"))
+    since = here.link("down")["since"]
+    here.device().publish("old", b"1")
+    bridge(here, there, topic("new", "out"))
+    eventually(lambda: here.link("down")["since"] > since)
+    there.mend()
+    assert here.amqp.get(grave).body == b"1"
+    eventually(lambda: here.link()["dropped"], 1)
+
+
+@among_warrens
+def test_a_new_client_id_ends_the_old_session(here, there):
+    for client_id in ("old", "new"):
+        bridge(here, there, topic("#", "in"), client_id=client_id)
+        eventually(there.queues, [f"mqtt-subscription-{client_id}"])
+
+
+def test_a_message_over_which_the_hub_hangs_up_holds_up_no_other(here, own):
+    there = own(HUB, {"warren": "max_message_size = 1000", "mosquitto": ""}[HUB])
+    bridge(here, there, topic("t/#", "out"))
+    here.link()
+    edge, hub = here.device(), there.device("t/#")
+    for message in [("t/\t", bytes(1001)), ("t/fine", b"")]:
+        edge.publish(*message)
+    assert hub.next().topic == "t/fine"
+    eventually(lambda: pick(here.link(), "forwarded", "dropped"), [1, 1])
+
+
+def test_a_confirmed_message_of_another_protocol_crosses_with_a_confirm(here, there):
+    bridge(here, there, topic("t", "out"))
+    here.link()
+    hub = there.device("t")
+    here.amqp.publish("amq.topic", "t", delivery_mode=1)
+    here.device().publish("t", qos=0)
+    assert [hub.next().qos, hub.next().qos] == [1, 0]
+
+
+def test_a_retained_message_does_not_return_by_a_later_subscription(here, there):
+    edge = here.device()
+    edge.publish("t/9", b"own", retain=True)
+    edge.subscribe("t/#")
+    hub = there.device("t/#")
+    bridge(here, there, *(topic(f"t/{it}", "both") for it in range(10)))
+    assert hub.payloads(1) == [b"own"]
+    here.link()
+    hub.publish("t/9", b"next")
+    assert edge.payloads(2) == [b"own", b"next"]
+
+
+def test_a_full_queue_here_stops_neither_qos_0_nor_what_goes_out(here, there):
+    here.amqp.queue({"x-max-length": 0, "x-overflow": "reject-publish"}, bind=[("amq.topic", "in")])
+    bridge(here, there, topic("in", "in"), topic("out", "out"), prefetch_count=2)
+    here.link()
+    edge, hub = here.device(), there.device("out")
+    hub.publish("in", qos=0)
+    eventually(lambda: here.link()["dropped"], 1)
+    hub.publish("in")
+    here.link("blocked")
+    for _ in range(20):
+        hub.publish("in", bytes(1 << 20), qos=0)
+    eventually(lambda: here.link("blocked")["dropped"] > 1)
+    for _ in range(10):
+        edge.publish("out", b"1")
+    assert hub.payloads(10) == 10 * [b"1"]

@@ -1,7 +1,7 @@
 """Federated exchanges and queues. What runs `either_way` is what RabbitMQ's do too."""
 
 import pytest
-from sites import OTHER, UPSTREAM, either_way
+from sites import OTHER, UPSTREAM, among_warrens, either_way
 
 from helpers.api import pick
 from helpers.common import eventually
@@ -209,6 +209,24 @@ def test_a_changed_upstream_keeps_what_waits(here, there):
     there.amqp.publish("news", "k", b"waited")
     there.mend()
     here.federate("^news$", there, prefetch_count=5)
+    assert bodies(here, queue, 1) == [b"waited"]
+
+
+@among_warrens
+def test_a_binding_that_the_upstream_forbids_costs_no_waiting_message(here, there):
+    user = there.api.user(there.vhost)
+    there.api.limit_topics(there.vhost, user, read="^open$")
+    queue, uri = here.amqp.queue(bind=[("amq.topic", "open")]), there.uri(f"{user}:secret")
+    limit = {"pattern": "^federation: ", "definition": {"delivery-limit": 1}}
+    there.api.put("policies", there.vhost, "limit", json=limit)
+    here.federate(r"^amq\.topic$", there, uri=uri, queue_type="quorum", reconnect_delay=0.1)
+    there.wants("amq.topic", "open")
+    here.amqp.ch.queue_bind(queue, "amq.topic", "secret")
+    here.fails_with("'secret'")
+    there.amqp.publish("amq.topic", "open", b"waited")
+    failures = here.link("down")["failures"]
+    eventually(lambda: here.link("down")["failures"] > failures + 3)
+    here.amqp.ch.queue_unbind(queue, "amq.topic", "secret")
     assert bodies(here, queue, 1) == [b"waited"]
 
 

@@ -67,6 +67,7 @@ def test_a_bad_definition_is_refused_with_its_field(here):
         (BRIDGE, {"topics": []}, "topics: "),
         (BRIDGE, {"topics": [topic("a/#/b", "in")]}, "topics[0].filter: "),
         (BRIDGE, {"topics": [topic("a", "in"), topic("a", "up")]}, "topics[1].direction: "),
+        (BRIDGE, {"topics": [topic("a/#", "in"), topic("+/b", "both")]}, "of topics[0] again"),
         (BRIDGE, {"topics": [topic("a", "in", qos=3)]}, "topics[0].qos: "),
         (BRIDGE, {"topics": [topic("a", "in", local_prefix="+/")]}, "topics[0].local-prefix: "),
     ]
@@ -76,6 +77,13 @@ def test_a_bad_definition_is_refused_with_its_field(here):
         assert "hunter2" not in reason
     assert "value[0].upstream: " in refusal(here, 400, "federation-upstream-set", [{}])
     assert here.api.get("links", here.vhost) == []
+
+
+def test_what_rabbitmq_accepts_besides(here):
+    numbers = {"prefetch-count": 100_000, "max-hops": 1000, "expires": 3600000.0}
+    here.define(UPSTREAM, "up", {"uri": f"amqp://{NOWHERE}?verify=verify_none", **numbers})
+    here.policy("^amq.direct$", {UPSTREAM: "up"})
+    here.fails_with("Connection refused")
 
 
 def test_defining_takes_a_policymaker_and_looking_one_or_a_monitor(here, there, acting, site):
@@ -131,6 +139,41 @@ def test_a_policy_lends_nobody_the_rights_of_the_upstreams_author(here, there, a
     here.define(UPSTREAM, "up", {"uri": there.uri()})
     acting(here, write="^$").policy("^jobs$", {UPSTREAM: "up"})
     here.fails_with("the author of its policy")
+
+
+@pytest.mark.parametrize("chooser", ["policy", "set"])
+def test_a_local_upstream_is_read_only_for_those_who_may_read_it(here, site, acting, chooser):
+    other, user = site("warren", 0), acting(here)
+    here.amqp.queue(name="jobs")
+    here.define(UPSTREAM, "up", {"uri": other.local_uri})
+    of_set, of_policy = (user, here) if chooser == "set" else (here, user)
+    of_set.define("federation-upstream-set", "s", [{"upstream": "up", "queue": "secret"}])
+    of_policy.policy("^jobs$", {"federation-upstream-set": "s"})
+    here.fails_with("read access to queue 'secret'")
+    here.api.permit(other.vhost, user.user, read="^secret$")
+    here.link()
+
+
+def test_what_a_link_has_made_goes_with_it_even_after_its_author(here, there, acting):
+    author = acting(here)
+    bridge(author, there, topic("#", "out"))
+    here.define(UPSTREAM, "up", {"uri": there.uri()})
+    author.policy("^amq.direct$", {UPSTREAM: "up"})
+    eventually(lambda: (len(here.queues()), len(there.queues())), (1, 2))
+    here.api.delete("users", author.user)
+    eventually(lambda: [it["state"] for it in here.api.get("links", here.vhost)], 2 * ["down"])
+    here.forget(BRIDGE, "uplink")
+    here.forget(UPSTREAM, "up")
+    eventually(lambda: here.queues() + there.queues(), [])
+
+
+def test_an_export_and_import_keep_a_policys_author(own, acting):
+    site = own()
+    site.define(UPSTREAM, "up", {"uri": f"amqp://{NOWHERE}"})
+    acting(site, write="^$").policy("^amq.direct$", {UPSTREAM: "up"})
+    other = own()
+    other.api.post("definitions", json=site.api.get("definitions"))
+    other.fails_with("the author of its policy")
 
 
 def test_a_link_is_no_way_to_the_guests_rights(here, acting):

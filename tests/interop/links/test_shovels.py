@@ -159,6 +159,48 @@ def test_what_a_full_queue_refuses_is_tried_again(here, there, way):
     eventually(lambda: pick(here.link(), "forwarded", "in_flight"), [len(BODIES), 0])
 
 
+def test_a_retry_reaches_no_queue_here_that_has_room(here):
+    full = here.amqp.queue({"x-max-length": 0, "x-overflow": "reject-publish"})
+    roomy = here.amqp.queue(bind=[("amq.fanout", "")])
+    here.amqp.ch.queue_bind(full, "amq.fanout")
+    fill(here, [b"1"])
+    shovel(here, here, here, dest_exchange="amq.fanout")
+
+    def tries():
+        return here.api.get("vhosts", here.vhost).get("message_stats", {}).get("publish", 0) - 1
+
+    eventually(lambda: tries() >= 3)
+    assert here.amqp.drain(roomy) == [b"1"]
+
+
+@pytest.mark.parametrize("way", ["local", "push"])
+def test_what_no_amqp_publisher_may_say_holds_up_nothing(here, there, way):
+    destination = here if way == "local" else there
+    fill(here, [])
+    sender = here.broker.raw_stomp({"host": here.vhost})
+    for headers in [{"CC": "bob"}, {"BCC": "eve"}, {"reply-to": "amq.rabbitmq.reply-to"}, {}]:
+        sender.transmit("SEND", {"destination": "/amq/queue/in", "own": "kept", **headers}, b"")
+    here.holds("in", 4)
+    shovel(here, here, destination)
+    destination.holds("out", 4)
+    for _ in range(4):
+        props = destination.amqp.get("out").props
+        assert (props.headers, props.reply_to) == ({"own": "kept"}, None)
+    assert here.link()["failures"] == 0
+
+
+def test_the_length_is_taken_when_both_ends_are_open(here, there):
+    fill(here, [])
+    there.cut()
+    shovel(here, here, there, src_delete_after="queue-length")
+    here.link("down")
+    here.amqp.fill("in", *BODIES)
+    failures = here.link("down")["failures"]
+    eventually(lambda: here.link("down")["failures"] > failures)
+    there.mend()
+    there.holds("out", len(BODIES))
+
+
 @pytest.mark.parametrize("way", ["pull", "push"])
 def test_a_deleted_queue_is_declared_again_and_costs_no_message(here, there, way):
     source, destination = (there, here) if way == "pull" else (here, there)

@@ -78,7 +78,8 @@ impl AmqpCaller {
         };
         match method {
             Method::BasicDeliver { tag, redelivered, exchange, key, .. } => {
-                let address = (exchange.into(), Subject::dotted(key));
+                // RabbitMQ takes any bytes for a key.
+                let address = (exchange.into(), Subject::dotted(String::from_utf8_lossy(key.0)));
                 self.arriving =
                     Some(Arriving { tag, redelivered, address, header: None, body: vec![] });
             }

@@ -44,14 +44,20 @@ impl<'a> Field<'a> for &'a str {
 
     #[inline]
     fn write(&self, out: &mut impl BufMut) {
-        let cut = &self[..self.floor_char_boundary(SHORT_STRING_BYTES_MAX)];
-        ShortBytes(cut.as_bytes()).write(out);
+        ShortBytes::cut_from(self).write(out);
     }
 }
 
 /// A short string in a property or a table. Clients put binary ids in these.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ShortBytes<'a>(pub &'a [u8]);
+
+impl<'a> ShortBytes<'a> {
+    #[inline]
+    pub(crate) fn cut_from(text: &'a str) -> Self {
+        Self(&text.as_bytes()[..text.floor_char_boundary(SHORT_STRING_BYTES_MAX)])
+    }
+}
 
 impl<'a> Field<'a> for ShortBytes<'a> {
     #[inline]

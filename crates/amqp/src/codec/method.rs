@@ -2,7 +2,7 @@
 
 use bytes::BufMut;
 
-use super::field::{Field, LongBytes};
+use super::field::{Field, LongBytes, ShortBytes};
 use super::table::FieldTable;
 use super::{MALFORMED, Parsed};
 
@@ -140,7 +140,7 @@ methods! {
     60 40 BasicPublish(ticket: u16, exchange: &'a str, key: &'a str) [mandatory, immediate];
     60 50 BasicReturn(code: u16, text: &'a str, exchange: &'a str, key: &'a str);
     60 60 BasicDeliver(consumer: &'a str, tag: u64, redelivered: Flag, exchange: &'a str,
-                       key: &'a str);
+                       key: ShortBytes<'a>);
     60 70 BasicGet(ticket: u16, queue: &'a str) [no_ack];
     60 71 BasicGetOk(tag: u64, redelivered: Flag, exchange: &'a str, key: &'a str, messages: u32);
     60 72 BasicGetEmpty(reserved: &'a str);

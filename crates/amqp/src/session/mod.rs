@@ -19,6 +19,7 @@ use self::channel::Channel;
 use self::handshake::Stage;
 use self::reply::{HeldConfirm, Reply, Token};
 use crate::codec::field::LongBytes;
+use crate::codec::field::ShortBytes;
 use crate::codec::frame::{Frame, write_method};
 use crate::codec::method::Method;
 use crate::exception::{
@@ -116,6 +117,7 @@ impl Session for AmqpSession {
         let &Delivery { lane, consumer, tag, redelivered, message, stamp, marks, .. } = delivery;
         let remarks = Remarks { stamp, is_retained: marks.is_retained() };
         self.write_message(lane.0, message, remarks, out, |exchange, key, wire| {
+            let key = ShortBytes::cut_from(key);
             let deliver = Method::BasicDeliver { consumer, tag, redelivered, exchange, key };
             write_method(lane.0, &deliver, wire);
         });

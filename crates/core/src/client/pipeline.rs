@@ -104,7 +104,8 @@ impl<Token: 'static> Client<Token> {
     ) {
         let last = convoy.messages.last().map(Arc::as_ref);
         let routed = self.state.route(&mut publish, last, topology, routing);
-        let is_plain = publish.transaction.is_none() && publish.number.is_none();
+        let is_plain =
+            publish.transaction.is_none() && publish.number.is_none() && !publish.needs_room_in_all;
         if routed.is_err() || !is_plain || routing.needs_order() {
             self.post(convoy);
             if let Err(error) = &routed {

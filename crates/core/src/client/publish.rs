@@ -46,7 +46,7 @@ impl State {
     pub(super) fn post_alone(
         &mut self,
         lane: LaneId,
-        Publish { message, mandatory, transaction, number, .. }: Publish,
+        Publish { message, mandatory, transaction, number, needs_room_in_all, .. }: Publish,
         topology: &Topology,
         routing: &Routing<'_>,
     ) -> Result<Answer, Error> {
@@ -60,8 +60,12 @@ impl State {
             (None, Some(number)) => self.post_once(number, consignment, topology)?,
             (None, None) => {
                 let mut group = [consignment];
-                self.courier.post_group(topology, &mut group, Admission::Asked);
-                group[0].posted
+                if needs_room_in_all && check_room(&group, topology, |_| true).is_err() {
+                    Posted::Refused
+                } else {
+                    self.courier.post_group(topology, &mut group, Admission::Asked);
+                    group[0].posted
+                }
             }
         };
         Ok(Answer::Published(self.judge(message, posted, mandatory)))

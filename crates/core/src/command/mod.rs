@@ -238,6 +238,8 @@ pub struct Publish {
     /// The session's number for an exactly-once message. Until that is released, a message with the
     /// same number is a repeat.
     pub number: Option<u16>,
+    /// If one of its queues is seen to be full, no other gets it.
+    pub needs_room_in_all: bool,
 }
 
 impl Publish {
@@ -251,6 +253,7 @@ impl Publish {
             transaction,
             reply,
             number,
+            needs_room_in_all: false,
         }
     }
 }

@@ -44,6 +44,20 @@ impl Author {
         broker.principal_of(self).is_ok_and(|principal| principal.has(tag))
     }
 
+    /// That it may read all that a queue or an exchange of this name has.
+    pub fn check_reading(&self, vhost: &str, name: &str, broker: &Broker) -> Result<(), Error> {
+        let (principal, vhost) = (broker.principal_of(self)?, broker.vhost(vhost)?);
+        let topology = vhost.topology.read();
+        let identity = principal.identity_in(topology.vhost());
+        let rights = topology.rulebook.grants.rights_of(&identity);
+        rights.check_queue(Action::Read, name, &identity.user, &topology)?;
+        if !rights.limit_keys(Action::Read, name) {
+            return Ok(());
+        }
+        let resource = Resource::topic("#", name, topology.vhost());
+        Err(Error::AccessRefused { action: Action::Read, resource, user: identity.user.clone() })
+    }
+
     /// A client without a connection.
     pub fn enter<Token: 'static>(
         &self,

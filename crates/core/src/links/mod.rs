@@ -40,7 +40,9 @@ pub struct Linkage {
 pub struct Federated<Spec> {
     pub spec: Spec,
     pub upstreams: Upstreams,
-    /// An error if whoever set that policy could not publish to it.
+    /// Of that policy.
+    pub author: Option<Author>,
+    /// An error if that author could not publish to it.
     pub permit: Result<(), Error>,
 }
 
@@ -111,7 +113,7 @@ impl Broker {
             let permit = permit(policy, &|rights, user| {
                 rights.check_outlet((&spec.name, None), user, topology)
             });
-            Some(Federated { spec: spec.clone(), upstreams, permit })
+            Some(Federated { spec: spec.clone(), upstreams, author: policy.author.clone(), permit })
         });
         let queues = topology.federated_queues().all().into_iter().filter_map(|queue| {
             let name = queue.rules().policies.as_ref()?.policy.clone()?;
@@ -121,7 +123,12 @@ impl Broker {
             let permit = permit(policy, &|rights, user| {
                 rights.check_queue(Action::Write, &queue.spec.name, user, topology)
             });
-            Some(Federated { spec: queue.spec.clone(), upstreams, permit })
+            Some(Federated {
+                spec: queue.spec.clone(),
+                upstreams,
+                author: policy.author.clone(),
+                permit,
+            })
         });
         Some(Linkage {
             vhost: topology.vhost().clone(),

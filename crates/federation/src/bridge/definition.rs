@@ -7,6 +7,7 @@ use warren_mqtt::Dialect;
 use super::{Bridge, Rule};
 use crate::address::{Address, MQTT};
 use crate::fields::{Fields, Invalid, Reading, items, required};
+use crate::link::Side;
 use crate::plan::{Job, Route, Terms, fields_of, own_queue_name};
 
 /// Each message is tried against them in turn.
@@ -24,6 +25,7 @@ impl Bridge {
         if !(1..=RULES_MAX).contains(&rules.len()) {
             return Err(Invalid::new("topics", format!("expected 1 to {RULES_MAX} of them")));
         }
+        check_incoming(&rules)?;
         let usual_id = || {
             if vhost == "/" {
                 format!("{broker}.{name}")
@@ -77,11 +79,56 @@ impl Rule {
     }
 }
 
+/// The other broker may send a message once for each subscription that matches it.
+fn check_incoming(rules: &[Rule]) -> Reading<()> {
+    let remote = Side::Destination as usize;
+    let incoming = rules.iter().enumerate().filter(|(_, rule)| rule.leaves[remote]);
+    let filters = incoming.map(|(place, rule)| (place, rule.sides[remote].1.text()));
+    for (place, filter) in filters.clone() {
+        let mut earlier = filters.clone().take_while(|it| it.0 < place);
+        if let Some((other, _)) = earlier.find(|it| overlap(it.1, filter)) {
+            let problem = format!("it would bring in some topics of topics[{other}] again");
+            return Err(Invalid::new(format!("topics[{place}].filter"), problem));
+        }
+    }
+    Ok(())
+}
+
+/// Whether some topic matches both.
+fn overlap(one: &str, other: &str) -> bool {
+    if one.starts_with('$') != other.starts_with('$') {
+        return false;
+    }
+    let (mut ours, mut theirs) = (one.split('/'), other.split('/'));
+    loop {
+        match (ours.next(), theirs.next()) {
+            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
+            (Some(a), Some(b)) if a == b || a == "+" || b == "+" => {}
+            _ => return false,
+        }
+    }
+}
+
 fn text(fields: &mut Fields, field: &str) -> Reading<Option<Name>> {
     match fields.name(field)? {
         Some(text) if as_text(text.as_bytes()).is_none() => {
             Err(Invalid::new(field, "it holds a NUL"))
         }
         text => Ok(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters_overlap_if_a_topic_matches_both() {
+        for (one, other) in [("a/#", "a"), ("a/+/c", "+/b/#"), ("#", "/"), ("$SYS/+", "$SYS/a")] {
+            assert!(overlap(one, other) && overlap(other, one), "{one} {other}");
+        }
+        for (one, other) in [("a/+", "a"), ("a/+/c", "a/b/d"), ("#", "$SYS/#"), ("a/#", "b/#")] {
+            assert!(!overlap(one, other) && !overlap(other, one), "{one} {other}");
+        }
     }
 }

@@ -11,7 +11,7 @@ use warren_core::{
     Assurance, Bind, Binding, BindingOptions, Command, Destination, Filter, Marks, Name, Pattern,
     Publish, Replay, Sieve, Subject, Subscribe, TOPIC_EXCHANGE, Table, UnixMillis,
 };
-use warren_mqtt::{Dialect, republish, topic_of};
+use warren_mqtt::{Dialect, published_assurance, republish, topic_of};
 use warren_transport::{Complaint, Delivered};
 
 use self::echoes::Echoes;
@@ -172,27 +172,24 @@ impl Course for Bridging<'_> {
         Ok(Progress::Going)
     }
 
-    fn convert(
-        &mut self,
-        from: Side,
-        delivered: Delivered,
-        now: UnixMillis,
-    ) -> Result<Option<Publish>, String> {
+    fn convert(&mut self, from: Side, delivered: Delivered, now: UnixMillis) -> Option<Publish> {
         let Delivered { message, retain, .. } = delivered;
         let topic = topic_of(&message.subject);
         if from == Side::Destination
             && self.has_echoes
             && self.echoes.take(&topic, &message.body, now)
         {
-            return Ok(None);
+            return None;
         }
-        let Some(rule) = self.rule_for(from, &message.subject) else { return Ok(None) };
+        let rule = self.rule_for(from, &message.subject)?;
         let (old, new) = (&rule.sides[from as usize].0, &rule.sides[from.other() as usize].0);
-        let topic = topic.strip_prefix(old.as_str()).map(|rest| Name::from_iter([new, rest]));
-        let Some(topic) = topic.filter(|topic| Subject::is_valid_topic(topic)) else {
-            return Ok(None);
-        };
-        let terms = (message.assurance().min(rule.assurance), retain && rule.retains);
+        let topic = Name::from_iter([new, topic.strip_prefix(old.as_str())?]);
+        if !Subject::is_valid_topic(&topic) {
+            return None;
+        }
+        // Another protocol's transient message may have been confirmed.
+        let assurance = published_assurance(&message).unwrap_or(Assurance::AtLeastOnce);
+        let terms = (assurance.min(rule.assurance), retain && rule.retains);
         let publish = republish(message, topic, terms, now);
         let (subject, body) = (&publish.message.subject, &publish.message.body);
         if from == Side::Source
@@ -201,6 +198,6 @@ impl Course for Bridging<'_> {
         {
             self.echoes.expect(&subject.text, body, now);
         }
-        Ok(Some(publish))
+        Some(publish)
     }
 }

@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use warren_amqp::{AmqpCall, AmqpCaller};
-use warren_core::{Broker, GUEST};
+use warren_core::{Author, Broker, GUEST};
 use warren_mqtt::{Dialect, MqttCall, MqttCaller};
 use warren_transport::{Caller, Complaint, Dialogue, Greeting, Trust};
 
@@ -25,6 +25,8 @@ pub(crate) struct Dialler<'a> {
     pub(crate) own_ports: &'a [u16],
     pub(crate) id: &'a LinkId,
     pub(crate) work: &'a Work,
+    /// Whose rights a local end has.
+    pub(crate) author: &'a Author,
 }
 
 /// What becomes of a bridge's session in the other broker.
@@ -49,7 +51,7 @@ impl Dialler<'_> {
 
     async fn open_at(&self, address: &Address, session: Session) -> Result<End, Complaint> {
         let Some(server) = &address.server else {
-            let local = Local::enter(self.broker, &self.work.author, &address.vhost)?;
+            let local = Local::enter(self.broker, self.author, &address.vhost)?;
             let mut dialogue = Dialogue::default();
             dialogue.greeting =
                 Some(Greeting { name: Some(self.broker.name()), ..Greeting::default() });
@@ -77,6 +79,13 @@ impl Dialler<'_> {
                 .await
             {
                 Err(Complaint::WrongVersion) => {}
+                // It has just answered that it lacks version 5, so it is there.
+                Err(Complaint::HungUp(_))
+                    if dialect == Dialect::Bridge && bridge.dialects.len() > 1 => {}
+                Err(Complaint::HungUp(text)) => {
+                    let hint = "if it lacks this version of MQTT, set 'protocol'";
+                    return Err(Complaint::of(format!("{text} before the login; {hint}")));
+                }
                 other => return other,
             }
         }

@@ -32,7 +32,6 @@ pub(crate) struct End {
     /// Whether it has been sent something since its last turn.
     has_news: bool,
     consumer: Option<Name>,
-    has_consumed: bool,
     failure: Option<Complaint>,
 }
 
@@ -43,9 +42,9 @@ enum Line {
 
 impl End {
     fn new(line: Line, dialogue: Dialogue, address: &Address) -> Self {
-        let (unanswered, has_news, consumer, has_consumed, failure) = Default::default();
+        let (unanswered, has_news, consumer, failure) = Default::default();
         let (address, now) = (address.clone(), wall_time());
-        Self { line, dialogue, address, now, unanswered, has_news, consumer, has_consumed, failure }
+        Self { line, dialogue, address, now, unanswered, has_news, consumer, failure }
     }
 
     pub(crate) fn greeting(&self) -> Greeting {
@@ -58,11 +57,6 @@ impl End {
 
     pub(crate) fn is_consuming(&self) -> bool {
         self.consumer.is_some()
-    }
-
-    /// Whether it may hold messages that others could have.
-    pub(crate) fn has_consumed(&self) -> bool {
-        self.has_consumed
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -87,7 +81,7 @@ impl End {
 
     pub(crate) fn send(&mut self, command: Command) {
         if let Command::Consume(consume) = &command {
-            (self.consumer, self.has_consumed) = (Some(consume.label.clone()), true);
+            self.consumer = Some(consume.label.clone());
         }
         self.unanswered +=
             usize::from(!matches!(command, Command::Publish(_) | Command::Settle(_)));

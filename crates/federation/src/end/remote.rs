@@ -59,7 +59,7 @@ impl Remote {
         // Even after an error, which may have an answer.
         let written = self.write(&mut dialogue.wire, cx);
         // What a broker has said before it hung up tells more than the write that then fails.
-        if read? { Ok(true) } else { written.map(|()| false).map_err(Complaint::of) }
+        if read? { Ok(true) } else { written.map(|()| false).map_err(hang_up) }
     }
 
     /// Returns whether there was anything.
@@ -73,9 +73,9 @@ impl Remote {
             self.input = BytesMut::new();
         }
         self.input.reserve(READ_BYTES);
-        match poll_read_buf(self.stream.as_mut(), cx, &mut self.input).map_err(Complaint::of)? {
+        match poll_read_buf(self.stream.as_mut(), cx, &mut self.input).map_err(hang_up)? {
             Poll::Pending => return Ok(false),
-            Poll::Ready(0) => return Err(Complaint::of("the broker has closed the connection")),
+            Poll::Ready(0) => return Err(hang_up("the broker has closed the connection")),
             Poll::Ready(_) => self.silent_beats = 0,
         }
         while let length @ 1.. = self.caller.handle_frame(&self.input, now, dialogue)? {
@@ -125,4 +125,8 @@ impl Remote {
         _ = self.stream.as_mut().poll_flush(cx)?;
         Ok(())
     }
+}
+
+fn hang_up(cause: impl ToString) -> Complaint {
+    Complaint::HungUp(cause.to_string())
 }

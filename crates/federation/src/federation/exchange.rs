@@ -179,7 +179,7 @@ impl Federating<'_> {
             ("vhost", &address.vhost),
         ]);
         name.iter().for_each(|name| self.stop.push("cluster-name", &**name));
-        self.mirror = Some(Mirror {
+        let mirror = self.mirror.insert(Mirror {
             suffix: SUFFIXES[turn],
             superseded: exist[1 - turn].then(|| names[1 - turn].clone()),
             upstream: Hops {
@@ -191,7 +191,7 @@ impl Federating<'_> {
             counts: BTreeMap::new(),
             changed: BTreeSet::new(),
         });
-        Ok(())
+        mirror.take_news(Waker::noop())
     }
 
     /// A RabbitMQ without its federation plugin lacks the type, and then loops end at this end alone.
@@ -219,6 +219,12 @@ impl Federating<'_> {
 }
 
 impl Mirror {
+    fn take_news(&mut self, waker: &Waker) -> Result<(), Complaint> {
+        let growth = self.watch.take(waker).ok_or_else(|| Complaint::of("its exchange is gone"))?;
+        growth.into_iter().for_each(|(interest, growth)| self.count(interest, growth));
+        Ok(())
+    }
+
     fn count(&mut self, interest: Interest, growth: i64) {
         let before = self.counts.remove(&interest).unwrap_or(0);
         // One that has come and gone before its turn needs nothing.
@@ -249,9 +255,10 @@ impl Course for Federating<'_> {
         waker: &Waker,
     ) -> Result<Progress, Complaint> {
         let mirror = self.mirror.as_mut().expect("the source has been prepared");
-        let growth =
-            mirror.watch.take(waker).ok_or_else(|| Complaint::of("its exchange is gone"))?;
-        growth.into_iter().for_each(|(interest, growth)| mirror.count(interest, growth));
+        // Later ones wait for the first, or a stream of them could put off the start for ever.
+        if source.is_consuming() {
+            mirror.take_news(waker)?;
+        }
         while source.unanswered() < UNANSWERED_MAX
             && let Some(interest) = mirror.changed.pop_first()
         {
@@ -263,10 +270,11 @@ impl Course for Federating<'_> {
                 None => {}
             }
         }
-        if let Some(name) = mirror.superseded.take_if(|_| source.unanswered() == 0) {
-            source.send(Command::DeleteExchange { name, if_unused: false });
-        }
-        if !source.is_consuming() {
+        // Or a binding that is refused would use up the delivery limit of the messages that wait.
+        if !source.is_consuming() && source.unanswered() == 0 {
+            if let Some(name) = mirror.superseded.take() {
+                source.send(Command::DeleteExchange { name, if_unused: false });
+            }
             source.send(Command::Consume(Box::new(
                 self.terms.consume(&self.job.queue, &self.job.common.label),
             )));
@@ -274,23 +282,18 @@ impl Course for Federating<'_> {
         Ok(Progress::Going)
     }
 
-    fn convert(
-        &mut self,
-        _: Side,
-        delivered: Delivered,
-        now: UnixMillis,
-    ) -> Result<Option<Publish>, String> {
+    fn convert(&mut self, _: Side, delivered: Delivered, now: UnixMillis) -> Option<Publish> {
         let Delivered { message, redelivered, .. } = delivered;
         let properties = self.job.common.screen(properties_of(&message));
         let earlier = header(&properties, RECEIVED_FROM);
         if !self.job.hops.allow(earlier.as_ref()) {
-            return Ok(None);
+            return None;
         }
         let mut stop = self.stop.clone();
         stop.push("redelivered", Value::Bool(redelivered));
         let properties =
             encode_with(properties, &Table::from_iter([(RECEIVED_FROM, prepend(stop, earlier))]));
         let target = Target::Exchange(self.job.spec.name.clone(), message.subject.clone());
-        target.publish(message, Some(&properties), now).map(Some)
+        Some(target.publish(message, Some(&properties), now))
     }
 }

@@ -6,7 +6,7 @@ mod upstream;
 
 use serde_json::Value as Json;
 use warren_amqp::codec::properties::BasicProperties;
-use warren_core::{Broker, Federated, Linkage, Name, Parameter, Upstreams};
+use warren_core::{Author, Broker, Federated, Linkage, Name, Parameter, Upstreams};
 
 pub(crate) use self::exchange::ExchangeJob;
 pub(crate) use self::queue::QueueJob;
@@ -68,6 +68,13 @@ struct Planner<'a> {
     broker: &'a Broker,
 }
 
+/// An upstream that a policy names.
+struct Member<'a> {
+    parameter: &'a Parameter,
+    /// The author of the set that it is in, and what that overrides.
+    set: Option<(Option<&'a Author>, Fields)>,
+}
+
 impl Planner<'_> {
     fn plans<Spec>(
         &self,
@@ -76,7 +83,9 @@ impl Planner<'_> {
         job: impl Fn(Common, &Upstream) -> Job,
     ) -> Vec<Plan> {
         let vhost = &self.linkage.vhost;
-        let plan = |(parameter, overrides): (&Parameter, _)| {
+        let plan = |Member { parameter, set }: Member<'_>| {
+            let (set_author, overrides) = set.unzip();
+            let set_author = set_author.flatten();
             let upstream = Upstream::read(&parameter.value, overrides, vhost);
             let there = upstream.as_ref().ok().and_then(|Upstream { options, .. }| match kind {
                 LinkKind::Queue => options.queue.clone(),
@@ -92,12 +101,22 @@ impl Planner<'_> {
             };
             let work = upstream.map_err(|it| it.to_string()).and_then(|upstream| {
                 federated.permit.clone().map_err(|it| format!("the author of its policy: {it}"))?;
+                // They choose what is read, with the rights of the upstream's author.
+                for chooser in [federated.author.as_ref(), set_author].into_iter().flatten() {
+                    for address in upstream.addresses.iter().filter(|it| it.server.is_none()) {
+                        let permit = chooser.check_reading(&address.vhost, &there, self.broker);
+                        permit.map_err(|it| format!("the author of its policy or set: {it}"))?;
+                    }
+                }
                 let Options { terms, trusts_user, ref label, .. } = upstream.options;
                 let label = label
                     .clone()
                     .unwrap_or_else(|| format!("federation-link-{}", parameter.name).into());
-                let keeps_user =
-                    trusts_user && author.is_some_and(|it| may_impersonate(it, self.broker));
+                let keeps_user = trusts_user
+                    && author
+                        .into_iter()
+                        .chain(set_author)
+                        .all(|it| may_impersonate(it, self.broker));
                 let job = job(Common { vhost: vhost.clone(), there, label, keeps_user }, &upstream);
                 let addresses = [upstream.addresses, vec![Address::local(vhost)]];
                 Work::new(Route { addresses, terms, job }, author, self.broker)
@@ -107,12 +126,12 @@ impl Planner<'_> {
         self.members(&federated.upstreams).into_iter().map(plan).collect()
     }
 
-    /// Each upstream that exists, with what its set overrides.
-    fn members(&self, upstreams: &Upstreams) -> Vec<(&Parameter, Option<Fields>)> {
+    /// Those that exist.
+    fn members(&self, upstreams: &Upstreams) -> Vec<Member<'_>> {
         let of =
             |component| self.linkage.parameters.iter().filter(move |it| it.component == component);
         let named = |component, name: &Name| of(component).find(|it| it.name == *name);
-        let whole = |parameter| (parameter, None);
+        let whole = |parameter| Member { parameter, set: None };
         match upstreams {
             Upstreams::One(name) => named(UPSTREAM, name).into_iter().map(whole).collect(),
             Upstreams::Matching(names) => {
@@ -120,8 +139,12 @@ impl Planner<'_> {
             }
             Upstreams::Set(name) if name == ALL_UPSTREAMS => of(UPSTREAM).map(whole).collect(),
             Upstreams::Set(name) => {
-                let members = named(UPSTREAM_SET, name).and_then(|it| read_set(&it.value).ok());
-                let member = |(name, overrides)| Some((named(UPSTREAM, &name)?, Some(overrides)));
+                let set = named(UPSTREAM_SET, name);
+                let members = set.and_then(|it| read_set(&it.value).ok());
+                let member = |(name, overrides)| {
+                    let set = Some((set?.author.as_ref(), overrides));
+                    Some(Member { parameter: named(UPSTREAM, &name)?, set })
+                };
                 members.into_iter().flatten().filter_map(member).collect()
             }
         }

@@ -115,12 +115,7 @@ impl Course for Pulling<'_> {
         Ok(Progress::Going)
     }
 
-    fn convert(
-        &mut self,
-        _: Side,
-        delivered: Delivered,
-        now: UnixMillis,
-    ) -> Result<Option<Publish>, String> {
+    fn convert(&mut self, _: Side, delivered: Delivered, now: UnixMillis) -> Option<Publish> {
         let (Delivered { message, redelivered, .. }, QueueJob { common, spec }) =
             (delivered, self.job);
         let (properties, mut added) = (common.screen(properties_of(&message)), Table::default());
@@ -151,6 +146,6 @@ impl Course for Pulling<'_> {
         stop.push(VISIT_COUNT, Value::Integer(visits.saturating_add(1)));
         added.push(RECEIVED_FROM, prepend(stop, Some(Value::Array(stops))));
         let properties = encode_with(properties, &added);
-        Target::Queue(spec.name.clone()).publish(message, Some(&properties), now).map(Some)
+        Some(Target::Queue(spec.name.clone()).publish(message, Some(&properties), now))
     }
 }

@@ -56,7 +56,7 @@ impl Options {
             exchange: fields.filled_name("exchange")?,
             queue: fields.filled_name("queue")?,
             label: fields.filled_name("consumer-tag")?,
-            hops_max: fields.count("max-hops", 1..=HOPS_MAX)?.unwrap_or(1),
+            hops_max: fields.count("max-hops", 1..=u32::MAX.into())?.unwrap_or(1).min(HOPS_MAX),
             trusts_user: fields.flag("trust-user-id")?.unwrap_or(false),
             queue_arguments,
             clears_away: fields

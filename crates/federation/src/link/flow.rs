@@ -10,6 +10,7 @@ use warren_core::{Command, Outcome, Publish, Selection, Settle};
 use warren_transport::Receipt;
 
 use super::backoff::Backoff;
+use super::suspicion::Suspicion;
 use super::{Course, Side};
 use crate::end::End;
 use crate::plan::{Acks, Job, Work};
@@ -26,6 +27,8 @@ pub(crate) struct Flow {
     acks: Acks,
     /// Whether a message that can never cross is given up, rather than hold up those behind it.
     gives_up: bool,
+    /// Of the first message that is to be sent again.
+    suspicion: Suspicion,
     /// They await their receipts.
     sent: VecDeque<Parcel>,
     /// Each came before all that are still `sent`. Nothing is sent while there are any.
@@ -69,6 +72,7 @@ impl Flow {
             from,
             acks,
             gives_up,
+            suspicion: Suspicion::default(),
             sent,
             refused,
             again,
@@ -107,10 +111,13 @@ impl Flow {
         self.again.retain(|parcel| parcel.tag.is_none());
         let forgotten = self.sent.iter_mut().filter_map(|parcel| parcel.tag.take()).count();
         self.taken -= (forgotten + unsent - self.refused.len() - self.again.len()) as u64;
-        self.refusal = None;
+        (self.refusal, self.suspicion) = Default::default();
     }
 
-    pub(super) fn lose_destination(&mut self) {
+    /// `has_hung_up` if the destination may have ended the connection over a message.
+    pub(super) fn lose_destination(&mut self, has_hung_up: bool) {
+        let is_alone = self.allowance == 1 && self.awaits_receipts();
+        self.suspicion.note_loss(self.gives_up && has_hung_up && is_alone);
         if self.awaits_receipts() {
             self.allowance = 1;
         }
@@ -122,22 +129,34 @@ impl Flow {
     /// Acts on the destination's receipts.
     pub(super) fn settle(&mut self, source: &mut End, destination: &mut End) -> Tally {
         let (mut tally, mut accepted_through) = (Tally::default(), None);
+        if self.suspicion.take_conviction()
+            && let Some(Parcel { tag, .. }) = self.again.pop_front()
+        {
+            let outcome = tally.give_up("the broker closes the connection over a message".into());
+            tag.into_iter().for_each(|tag| source.send(Command::Settle(Settle::one(tag, outcome))));
+        }
         let receipts = &mut destination.dialogue.receipts;
-        while let Some(parcel) =
+        while let Some(mut parcel) =
             self.sent.pop_front_if(|it| it.publish.is_none() || !receipts.is_empty())
         {
             self.sent_bytes -= parcel.bytes();
+            self.suspicion = Suspicion::default();
             let outcome = match parcel.publish.as_ref().and_then(|_| receipts.pop_front()) {
+                None if self.gives_up && self.from == Side::Source => {
+                    tally.give_up("a waiting message matches none of the bridge's topics".into())
+                }
                 None => Outcome::Accept,
                 Some(Receipt::Taken) => {
                     tally.forwarded += 1;
                     Outcome::Accept
                 }
-                Some(Receipt::Rejected(reason)) if self.gives_up => {
-                    (tally.dropped, tally.error) = (tally.dropped + 1, Some(reason));
-                    Outcome::Reject
+                Some(Receipt::Rejected(reason)) if self.gives_up => tally.give_up(reason),
+                Some(Receipt::Refused(reason)) if self.gives_up && parcel.tag.is_none() => {
+                    tally.give_up(reason)
                 }
                 Some(Receipt::Refused(reason) | Receipt::Rejected(reason)) => {
+                    // Or the queues that have room would get it again with each try.
+                    parcel.publish.iter_mut().for_each(|it| it.needs_room_in_all = true);
                     self.refused.push(parcel);
                     self.refusal = Some(reason);
                     continue;
@@ -173,14 +192,17 @@ impl Flow {
         destination: &mut End,
         course: &mut dyn Course,
         cx: &mut Context<'_>,
-    ) -> Result<bool, String> {
+    ) -> bool {
         if !self.refused.is_empty() && !self.awaits_receipts() {
             self.line_up_refused();
             self.pause = Some(Box::pin(sleep(self.backoff.next())));
         }
+        if let Some(time) = self.suspicion.take_probation() {
+            self.pause = Some(Box::pin(sleep(time)));
+        }
         self.pause.take_if(|pause| pause.as_mut().poll(cx).is_ready());
         if self.pause.is_some() || !self.refused.is_empty() {
-            return Ok(false);
+            return false;
         }
         let (before, mut published_through) = (self.sent.len(), None);
         let bytes_max = IN_FLIGHT_BYTES_MAX.min(self.sent_bytes + TURN_BYTES_MAX);
@@ -188,7 +210,7 @@ impl Flow {
             && self.sent_bytes < bytes_max
             && destination.takes_publishes()
         {
-            let Some(mut parcel) = self.next(source, course)? else { break };
+            let Some(mut parcel) = self.next(source, course) else { break };
             if let Some(publish) = &parcel.publish {
                 destination.send(Command::Publish(publish.clone()));
             }
@@ -199,21 +221,21 @@ impl Flow {
             self.sent.push_back(parcel);
         }
         published_through.into_iter().for_each(|tag| accept_through(tag, source));
-        Ok(self.sent.len() > before)
+        let has_sent = self.sent.len() > before;
+        if has_sent && self.allowance == 1 {
+            self.suspicion.note_sent();
+        }
+        has_sent
     }
 
-    fn next(
-        &mut self,
-        source: &mut End,
-        course: &mut dyn Course,
-    ) -> Result<Option<Parcel>, String> {
+    fn next(&mut self, source: &mut End, course: &mut dyn Course) -> Option<Parcel> {
         if !self.again.is_empty() || self.taken >= self.quota {
-            return Ok(self.again.pop_front());
+            return self.again.pop_front();
         }
-        let Some(delivered) = source.dialogue.take_delivery() else { return Ok(None) };
-        let (tag, publish) = (delivered.tag, course.convert(self.from, delivered, source.now)?);
+        let delivered = source.dialogue.take_delivery()?;
+        let (tag, publish) = (delivered.tag, course.convert(self.from, delivered, source.now));
         self.taken += 1;
-        Ok(Some(Parcel { tag, publish }))
+        Some(Parcel { tag, publish })
     }
 
     fn line_up_refused(&mut self) {

@@ -6,6 +6,7 @@
 mod backoff;
 mod flow;
 mod holding;
+mod suspicion;
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
@@ -20,7 +21,7 @@ use warren_transport::{Complaint, Delivered};
 
 use self::backoff::Backoff;
 pub(crate) use self::flow::Flow;
-pub(crate) use self::holding::{Feed, Holding, Leavings};
+pub(crate) use self::holding::{Estate, Feed, Holding, Leavings};
 use crate::end::{Dialler, End, Session};
 use crate::plan::Job;
 use crate::status::{Gauge, LinkState};
@@ -55,12 +56,7 @@ pub(crate) trait Course: Send {
     ) -> Result<Progress, Complaint>;
 
     /// `None` for one that is not to cross.
-    fn convert(
-        &mut self,
-        from: Side,
-        delivered: Delivered,
-        now: UnixMillis,
-    ) -> Result<Option<Publish>, String>;
+    fn convert(&mut self, from: Side, delivered: Delivered, now: UnixMillis) -> Option<Publish>;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,12 +70,21 @@ pub(crate) enum Progress {
 struct Fault {
     side: Side,
     reason: String,
-    is_of_opening: bool,
+    kind: FaultKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FaultKind {
+    Opening,
+    HangUp,
+    Other,
 }
 
 pub(crate) struct Link<'a> {
     dialler: Dialler<'a>,
     course: Box<dyn Course + 'a>,
+    /// Of the definition that this one has replaced.
+    leavings: Leavings,
     ends: [Option<End>; 2],
     /// From the source, and from the destination.
     flows: [Flow; 2],
@@ -98,31 +103,42 @@ impl Side {
 }
 
 impl Fault {
-    fn of(side: Side, end: &End, complaint: impl std::fmt::Display) -> Self {
-        Self { side, reason: format!("{}: {complaint}", end.address), is_of_opening: false }
+    fn of(side: Side, end: &End, complaint: Complaint) -> Self {
+        let has_hung_up = matches!(complaint, Complaint::HungUp(_));
+        let kind = if has_hung_up { FaultKind::HangUp } else { FaultKind::Other };
+        Self { side, reason: format!("{}: {complaint}", end.address), kind }
     }
 }
 
 impl<'a> Link<'a> {
-    pub(crate) fn new(dialler: Dialler<'a>, gauge: &'a Gauge) -> Self {
+    pub(crate) fn new(dialler: Dialler<'a>, gauge: &'a Gauge, leavings: Leavings) -> Self {
         let (terms, course) = (dialler.work.route.terms, dialler.work.course(dialler.broker));
         let flows = SIDES.map(|from| Flow::new(from, dialler.work));
         let backoff = Backoff::up_to(terms.reconnect_delay.unwrap_or_default());
-        Self { dialler, course, ends: [None, None], flows, gauge, backoff, is_settled: false }
+        Self {
+            dialler,
+            course,
+            leavings,
+            ends: [None, None],
+            flows,
+            gauge,
+            backoff,
+            is_settled: false,
+        }
     }
 
     /// Ends only when its course is done. It may be cancelled, and then closed.
     pub(crate) async fn run(&mut self) {
-        while let Err(Fault { side, reason, is_of_opening }) = self.attempt().await {
+        while let Err(Fault { side, reason, kind }) = self.attempt().await {
             self.gauge.note_failure(reason);
-            self.lose(side).await;
+            self.lose(side, kind).await;
             if self.dialler.work.route.terms.reconnect_delay.is_none() {
                 self.close().await;
                 return pending().await;
             }
             // An outage may be long, and others could use what the source has lent.
-            if is_of_opening && self.ends[0].as_ref().is_some_and(End::has_consumed) {
-                self.lose(Side::Source).await;
+            if kind == FaultKind::Opening {
+                self.lose(Side::Source, kind).await;
             }
             let [source, destination] = &mut self.ends;
             let waiting = sleep(self.backoff.next());
@@ -139,12 +155,13 @@ impl<'a> Link<'a> {
     async fn attempt(&mut self) -> Result<(), Fault> {
         for side in SIDES {
             if self.ends[side as usize].as_ref().is_some_and(End::has_failed) {
-                self.lose(side).await;
+                self.lose(side, FaultKind::Other).await;
             }
             if self.ends[side as usize].is_none() {
-                let opening = open(self.dialler, &mut *self.course, side);
+                let opening = open(self.dialler, &mut *self.course, &mut self.leavings, side);
                 let opened = tending(self.ends[side.other() as usize].as_mut(), opening).await;
-                let end = opened.map_err(|reason| Fault { side, reason, is_of_opening: true })?;
+                let end =
+                    opened.map_err(|reason| Fault { side, reason, kind: FaultKind::Opening })?;
                 self.gauge.note_address(side, &end.address);
                 self.ends[side as usize] = Some(end);
             }
@@ -153,9 +170,9 @@ impl<'a> Link<'a> {
         self.carry(false).await
     }
 
-    async fn lose(&mut self, side: Side) {
+    async fn lose(&mut self, side: Side, kind: FaultKind) {
         self.flows[side as usize].lose_source();
-        self.flows[side.other() as usize].lose_destination();
+        self.flows[side.other() as usize].lose_destination(kind == FaultKind::HangUp);
         if let Some(end) = self.ends[side as usize].take() {
             tending(self.ends[side.other() as usize].as_mut(), end.leave()).await;
         }
@@ -203,18 +220,15 @@ impl<'a> Link<'a> {
             return Poll::Ready(Ok(Progress::Done));
         }
 
-        let has_taken = outward
-            .forward(source, destination, &mut *self.course, cx)
-            .map_err(|it| Fault::of(Side::Source, source, it))?
-            | inward
-                .forward(destination, source, &mut *self.course, cx)
-                .map_err(|it| Fault::of(Side::Destination, destination, it))?;
-        // Or the receipts that would free this broker's disk could not be read.
+        let mut has_taken = outward.forward(source, destination, &mut *self.course, cx)
+            | inward.forward(destination, source, &mut *self.course, cx);
+        // Or the receipts for what goes out, which may free this broker's disk, could not be read.
         if matches!(self.dialler.work.route.job, Job::Bridge(_))
             && destination.is_full()
-            && source.dialogue.blockage.is_some()
+            && (source.dialogue.blockage.is_some() || inward.refusal().is_some())
         {
             self.gauge.note_dropped(destination.dialogue.shed_unassured());
+            has_taken |= !destination.is_full();
         }
 
         if !self.is_settled && source.unanswered() + destination.unanswered() == 0 {
@@ -236,10 +250,20 @@ impl<'a> Link<'a> {
     }
 }
 
-async fn open(dialler: Dialler<'_>, course: &mut dyn Course, side: Side) -> Result<End, String> {
+async fn open(
+    dialler: Dialler<'_>,
+    course: &mut dyn Course,
+    leavings: &mut Leavings,
+    side: Side,
+) -> Result<End, String> {
     let mut end = dialler.open(side, Session::AsDefined).await?;
+    // In this order, so that what both definitions match is never without a binding.
+    let preparing = async {
+        course.prepare(side, &mut end).await?;
+        leavings.detach(side, &mut end).await
+    };
     let late = |_| Err(Complaint::of(format!("no answer within {PREPARE_TIME_MAX:?}")));
-    match timeout(PREPARE_TIME_MAX, course.prepare(side, &mut end)).await.unwrap_or_else(late) {
+    match timeout(PREPARE_TIME_MAX, preparing).await.unwrap_or_else(late) {
         Ok(()) => Ok(end),
         Err(complaint) => {
             let reason = format!("{}: {complaint}", end.address);

@@ -213,7 +213,7 @@ impl Course for Shovelling<'_> {
         _: Side,
         Delivered { message, .. }: Delivered,
         now: UnixMillis,
-    ) -> Result<Option<Publish>, String> {
+    ) -> Option<Publish> {
         let target = match &self.shovel.outlet {
             Outlet::Queue { name, .. } => Target::Queue(name.clone()),
             Outlet::Exchange { name, key } => Target::Exchange(
@@ -222,7 +222,7 @@ impl Course for Shovelling<'_> {
             ),
         };
         let properties = self.revise(&message, now);
-        target.publish(message, properties.as_deref(), now).map(Some)
+        Some(target.publish(message, properties.as_deref(), now))
     }
 }
 

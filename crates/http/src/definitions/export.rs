@@ -89,7 +89,10 @@ impl Definitions {
             product_version: VERSION,
             extent: Extent::of(operator, vhost)?,
             parameters: entries(ParameterSpec::list_with_authors(operator, vhost)?, is_whole),
-            policies: entries(PolicySpec::list(operator, PolicyKind::Ordinary, vhost)?, is_whole),
+            policies: entries(
+                PolicySpec::list_with_authors(operator, PolicyKind::Ordinary, vhost)?,
+                is_whole,
+            ),
             queues: entries(queues.iter().map(queue), is_whole),
             exchanges: entries(exchanges.iter().map(exchange), is_whole),
             bindings: sorted(bindings).into_iter().map(binding).collect(),

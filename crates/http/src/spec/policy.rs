@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use warren_core::{ApplyTo, Matcher, Name, Operator, Policy, PolicyKind, RuleChange};
+use warren_core::{ApplyTo, Author, Matcher, Name, Operator, Policy, PolicyKind, RuleChange};
 
 use super::Named;
 use crate::error::Reply;
@@ -18,6 +18,9 @@ pub(crate) struct PolicySpec {
     #[serde(deserialize_with = "lenient::object")]
     #[schema(value_type = Object, example = json!({"max-length": 1000}))]
     pub(crate) definition: Object,
+    /// Only in an export: the user whose rights limit what it federates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -41,10 +44,22 @@ impl PolicySpec {
         kind: PolicyKind,
         vhost: Option<&str>,
     ) -> Reply<Vec<Named<Self>>> {
+        let mut all = Self::list_with_authors(operator, kind, vhost)?;
+        all.iter_mut().for_each(|it| it.spec.author = None);
+        Ok(all)
+    }
+
+    pub(crate) fn list_with_authors(
+        operator: &Operator,
+        kind: PolicyKind,
+        vhost: Option<&str>,
+    ) -> Reply<Vec<Named<Self>>> {
         let named = |(vhost, policy): (Name, Policy)| {
-            let Policy { name, pattern, apply_to, priority, definition, .. } = policy;
+            let Policy { name, pattern, apply_to, priority, definition, author, .. } = policy;
+            let author = author.filter(|it| !operator.is_administrator(it));
+            let author = author.as_ref().and_then(Author::user).map(Name::to_string);
             let (pattern, definition) = (pattern.as_str().into(), definition.to_json());
-            Named::within(&vhost, &name, Self { pattern, apply_to, priority, definition })
+            Named::within(&vhost, &name, Self { pattern, apply_to, priority, definition, author })
         };
         Ok(operator
             .policies(vhost)?
@@ -55,10 +70,10 @@ impl PolicySpec {
     }
 
     pub(crate) fn put(self, kind: PolicyKind, name: &str) -> Reply<RuleChange> {
-        let Self { pattern, apply_to, priority, definition } = self;
+        let Self { pattern, apply_to, priority, definition, author } = self;
         let (pattern, definition) = (Matcher::new(&pattern)?, definition.into_iter().collect());
-        let name = name.into();
-        let policy = Policy { kind, name, pattern, apply_to, priority, definition, author: None };
+        let (name, author) = (name.into(), author.map(|user| Author::User(user.into())));
+        let policy = Policy { kind, name, pattern, apply_to, priority, definition, author };
         policy.upstreams()?;
         Ok(RuleChange::PutPolicy(policy))
     }

@@ -20,16 +20,24 @@ use crate::codec::write::Response;
 use crate::codec::{FIRST_FAILURE_CODE, Version, Violation};
 use crate::mapping::{assurance_of, publication, qos_of};
 
-/// No publish has it, and one request is under way at a time.
-const REQUEST_ID: u16 = u16::MAX;
+/// Those from here on are for requests, of which a connection has far fewer.
+const FIRST_REQUEST_ID: u16 = 60_000;
+const PACKET_FAULTS: [v5::DisconnectReasonCode; 6] = [
+    v5::DisconnectReasonCode::MalformedPacket,
+    v5::DisconnectReasonCode::ProtocolError,
+    v5::DisconnectReasonCode::NotAuthorized,
+    v5::DisconnectReasonCode::TopicNameInvalid,
+    v5::DisconnectReasonCode::PacketTooLarge,
+    v5::DisconnectReasonCode::PayloadFormatInvalid,
+];
 const WRITES: &str = "a filter is far shorter than a packet may be";
 
 pub struct MqttCaller {
     dialect: Dialect,
     keep_alive: u16,
     outbox: Outbox,
-    /// Each with its filter, if it subscribes. Only the first has been sent.
-    requests: VecDeque<(BytesMut, Option<String>)>,
+    /// In the order of their identifiers: the filter of each that subscribes.
+    requests: Vec<Option<String>>,
     last_tag: u64,
     /// The tag, identifier and QoS of each delivery that is still to be acknowledged.
     unsettled: VecDeque<(u64, u16, QoS)>,
@@ -57,7 +65,13 @@ impl MqttCaller {
                     .write(Version::V3, &mut dialogue.wire);
             }
             Packet::Disconnect(reason) => {
-                return Err(Complaint::of(format!("disconnected with {}", describe(&reason))));
+                let text = format!("disconnected with {}", describe(&reason));
+                let is_for_packet = PACKET_FAULTS.iter().any(|&it| reason.code == Some(it as u8));
+                return Err(if is_for_packet {
+                    Complaint::HungUp(text)
+                } else {
+                    Complaint::Other(text)
+                });
             }
             _ => return Err(Complaint::of("the broker has sent a packet that only a client may")),
         }
@@ -102,7 +116,7 @@ impl MqttCaller {
         wire: &mut BytesMut,
     ) {
         let (path, qos) = (filter.pattern.text().to_owned(), qos_of(options.marks.assurance()));
-        let mut packet = BytesMut::new();
+        let (pkid, mut packet) = (self.request(Some(path.clone())), BytesMut::new());
         if self.dialect == Dialect::V5 {
             let retain_forward_rule = match retained {
                 Replay::Always => v5::RetainForwardRule::OnEverySubscribe,
@@ -117,43 +131,40 @@ impl MqttCaller {
                 preserve_retain,
                 retain_forward_rule,
             }];
-            v5::Subscribe { pkid: REQUEST_ID, filters, properties: None }.write(&mut packet)
+            v5::Subscribe { pkid, filters, properties: None }.write(&mut packet)
         } else {
-            v4::Subscribe { pkid: REQUEST_ID, ..v4::Subscribe::new(&path, qos) }.write(&mut packet)
+            v4::Subscribe { pkid, ..v4::Subscribe::new(&path, qos) }.write(&mut packet)
         }
         .expect(WRITES);
-        self.request(packet, Some(path), wire);
+        wire.extend_from_slice(&packet);
     }
 
     fn unsubscribe(&mut self, filter: &str, wire: &mut BytesMut) {
-        let mut packet = BytesMut::new();
+        let (pkid, mut packet) = (self.request(None), BytesMut::new());
         match self.dialect {
-            Dialect::V5 => v5::Unsubscribe { pkid: REQUEST_ID, ..v5::Unsubscribe::new(filter) }
-                .write(&mut packet),
-            _ => v4::Unsubscribe { pkid: REQUEST_ID, ..v4::Unsubscribe::new(filter) }
-                .write(&mut packet),
+            Dialect::V5 => {
+                v5::Unsubscribe { pkid, ..v5::Unsubscribe::new(filter) }.write(&mut packet)
+            }
+            _ => v4::Unsubscribe { pkid, ..v4::Unsubscribe::new(filter) }.write(&mut packet),
         }
         .expect(WRITES);
-        self.request(packet, None, wire);
+        wire.extend_from_slice(&packet);
     }
 
-    fn request(&mut self, packet: BytesMut, filter: Option<String>, wire: &mut BytesMut) {
-        if self.requests.is_empty() {
-            wire.extend_from_slice(&packet);
-        }
-        self.requests.push_back((packet, filter));
+    fn request(&mut self, filter: Option<String>) -> u16 {
+        self.requests.push(filter);
+        FIRST_REQUEST_ID + (self.requests.len() - 1) as u16
     }
 
-    /// `code` is the last byte of the answer.
-    fn note_answered(&mut self, code: u8, dialogue: &mut Dialogue) {
-        let Some((_, filter)) = self.requests.pop_front() else { return };
-        dialogue.answers.push_back(match filter.filter(|_| code >= FIRST_FAILURE_CODE) {
+    fn note_answered(&mut self, (id, code): (u16, u8), dialogue: &mut Dialogue) {
+        let place = id.checked_sub(FIRST_REQUEST_ID).map(usize::from);
+        let Some(filter) = place.and_then(|it| self.requests.get(it)) else { return };
+        dialogue.answers.push_back(match filter.as_ref().filter(|_| code >= FIRST_FAILURE_CODE) {
             Some(it) => Err(Complaint::of(format!(
                 "the subscription to '{it}' was refused with {code:#04x}"
             ))),
             None => Ok(Answer::Done),
         });
-        self.requests.front().inspect(|(next, _)| dialogue.wire.extend_from_slice(next));
     }
 
     fn note_pong(&mut self, dialogue: &mut Dialogue) {
@@ -189,7 +200,7 @@ impl Caller for MqttCaller {
         match kind {
             PacketType::ConnAck if !is_connected => self.note_connected(bytes, dialogue)?,
             PacketType::SubAck | PacketType::UnsubAck => {
-                self.note_answered(bytes[length - 1], dialogue)
+                self.note_answered(packet::answer(bytes).map_err(malformed)?, dialogue)
             }
             PacketType::PingResp => self.note_pong(dialogue),
             _ => self.follow(

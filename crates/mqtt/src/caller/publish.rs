@@ -12,7 +12,7 @@ use mqttbytes::v5::{PubAckReason, PubRelReason};
 use warren_core::{Message, UnixMillis};
 use warren_transport::{Dialogue, Receipt, ReceiptOrder};
 
-use super::{REQUEST_ID, describe};
+use super::{FIRST_REQUEST_ID, describe};
 use crate::codec::packet::{Acknowledgement, Publish};
 use crate::codec::primitive::{FIELD_BYTES_MAX, VARIABLE_INTEGER_MAX};
 use crate::codec::properties::Properties;
@@ -22,7 +22,7 @@ use crate::mapping::{properties_at, qos_of};
 
 /// Few, so that all can be released unasked, and below the 20 that Mosquitto takes without saying.
 const EXACTLY_ONCE_IDS: RangeInclusive<u16> = 1..=16;
-const OTHER_IDS: RangeInclusive<u16> = *EXACTLY_ONCE_IDS.end() + 1..=REQUEST_ID - 1;
+const OTHER_IDS: RangeInclusive<u16> = *EXACTLY_ONCE_IDS.end() + 1..=FIRST_REQUEST_ID - 1;
 const LASTING_FAILURES: [PubAckReason; 3] = [
     PubAckReason::NotAuthorized,
     PubAckReason::TopicNameInvalid,

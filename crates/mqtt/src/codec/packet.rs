@@ -123,6 +123,13 @@ impl<'a> Packet<'a> {
     }
 }
 
+/// The identifier of a SUBACK or an UNSUBACK, and its last code, or 0 if it has none.
+pub(crate) fn answer(bytes: &[u8]) -> Result<(u16, u8), Violation> {
+    let (rest, (_, _, id)) =
+        (be_u8, variable_integer, be_u16).parse(bytes).map_err(|_| CUT_SHORT)?;
+    Ok((id, rest.last().copied().unwrap_or(0)))
+}
+
 #[inline]
 fn packet(kind: PacketType, input: &[u8], version: Version) -> Parsed<'_, Packet<'_>> {
     use PacketType as Kind;
