@@ -61,7 +61,7 @@ def test_a_token_logs_in(console):
 def test_a_login_that_has_ended_comes_back_to_the_same_address(console, api, vhost):
     user = api.user(vhost, "administrator")
     console.open("users", user, login=(user, "secret"))
-    console.press("Edit")
+    console.press("Edit", within=console.main.locator("header"))
     console.fill({"New password": "changed by me"})
     console.submit("Save")
     console.open("exchanges", q="fan")
