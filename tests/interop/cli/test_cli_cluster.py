@@ -91,5 +91,6 @@ def test_nodes_are_added_and_removed_with_the_messages_intact(cluster):
     at(e)("cluster remove c --timeout 0s")
     eventually(lambda: list(e.states()), list("de"))
     c.stop()
+    cluster.settle([d, e])
     for queue in queues:
         assert_same(e.drain(queue), range(200))

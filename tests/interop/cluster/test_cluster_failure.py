@@ -109,6 +109,8 @@ def test_all_nodes_stop_at_once_and_a_majority_is_enough_to_go_on(cluster, how):
     cluster["c"].start()
     assert cluster["c"].hindrance() and cluster["c"].page("/health").ok
     cluster["b"].start()
+    # A change of leader during a drain would bring back what was under way.
+    cluster.settle(cluster.without(cluster["a"]))
     for queue in queues:
         assert_same(cluster["c"].drain(queue), range(500))
 
@@ -123,6 +125,7 @@ def test_a_node_that_has_missed_much_gets_a_snapshot_in_bounded_memory(cluster):
     assert set(c.data.iterdir()) != folders and c.peak_memory() < 150 * MIB
     assert cluster.home_of(queue) is c
     a.kill()
+    cluster.settle([b, c])
     assert_same(b.drain(queue), range(count))
 
 
@@ -159,6 +162,7 @@ def test_a_node_that_has_lost_data_does_not_vote_and_is_rebuilt(cluster, harm):
     cluster.start()
     assert (b.data / "damaged-1").exists() == (harm != "emptied")
     a.kill()
+    cluster.settle([b, c])
     assert_same(b.drain(queue), range(100))
 
 

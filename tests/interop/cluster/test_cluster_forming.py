@@ -68,7 +68,8 @@ def test_another_secret_is_refused(make):
         node.start()
     cluster.settle([a, b])
     c.warren.logged("ERROR", "secrets differ")
-    assert "secrets differ" in a.status()["nodes"][2]["problem"] and c.hindrance()
+    eventually(lambda: "secrets differ" in (a.status()["nodes"][2]["problem"] or ""))
+    assert c.hindrance()
 
 
 def test_a_node_of_another_cluster_is_refused(make, tmp_path, opened):
@@ -82,7 +83,7 @@ def test_a_node_of_another_cluster_is_refused(make, tmp_path, opened):
     c.start()
     for node in (a, c):
         node.warren.logged("ERROR", "different clusters")
-    assert b.states()["c"] == "down"
+    eventually(lambda: b.states()["c"], "down")
 
 
 def test_another_version_is_refused_and_never_gets_the_secret(make):
@@ -138,10 +139,11 @@ def fill_alone(node):
 
 
 def test_a_single_broker_becomes_the_first_member_with_its_data(make):
-    a, _, c = cluster = make()
+    a, b, c = cluster = make()
     alone = fill_alone(c)
     cluster.start()
     c.stop()
+    cluster.settle([a, b])
     assert_same(a.drain("q"), range(100))
     assert "cluster" in alone.launch().complaint() and "cluster" in alone.check().log
 

@@ -37,8 +37,11 @@ def test_publishers_carry_on_and_nothing_is_lost_or_doubled(cluster, depose):
     work = [until_cut_off(it.publish, count) for it in publishers]
     wait_while_running(work, lambda: all(it.confirmed for it in publishers))
     depose()
-    for each, publisher, queue in zip(work, publishers, queues, strict=True):
+    for each in work:
         each.result(PROCESS_WAIT)
+    # The first to be elected may hand a group on.
+    eventually(lambda: all(it["settled"] and it["leader"] != "a" for it in c.status()["groups"]))
+    for publisher, queue in zip(publishers, queues, strict=True):
         assert publisher.confirmed == count
         assert_same(c.drain(queue), range(count))
 
