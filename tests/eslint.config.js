@@ -5,12 +5,13 @@ import globals from "globals";
 const IN_BROWSER = [
   "crates/http/console/**/*.js",
   "crates/ws-json/src/warren.js",
+  "examples/**/*.js",
   "tests/interop/page/*.js",
   "tests/capture/json_requests.js",
 ];
 
 export default [
-  { ignores: ["target/", "tests/.tools/"] },
+  { ignores: ["target/", "tests/.tools/", "examples/.venv/"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: IN_BROWSER, languageOptions: { globals: globals.browser } },
