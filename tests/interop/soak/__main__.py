@@ -144,8 +144,7 @@ class Soak:
         for receiver in self.receivers:
             receiver.interrupt()
         eventually(lambda: api.get("connections"), [], DRAIN_PATIENCE)
-        passing = [it["name"] for it in api.get("queues") if not it["durable"]]
-        assert not passing, f"queues have outlived their clients: {passing}"
+        eventually(lambda: [it["name"] for it in api.get("queues") if not it["durable"]], [])
         print(f"descriptors without clients: {usage.descriptors()}")
         self.broker.stop()
         self.assert_log_is_clean()

@@ -46,6 +46,7 @@ class Retainer(Worker):
 
     def run(self):
         super().run()
+        self._restarts = self.scene.restarts
         with self._open:
             try:
                 self.verified()
