@@ -22,7 +22,7 @@ from helpers.raw_websocket import CLOSE, TEXT, upgrade_request, ws_frame
 pytestmark = pytest.mark.warren_only
 CYCLES = int(os.environ.get("CHURN_CYCLES", 5000))
 WARM_UP, AT_ONCE = 1000, 20
-# The allocator settles within about 1 MiB. A leak of 100 bytes a cycle would show.
+# The allocator settles within about 1 MiB. A leak of 150 bytes a cycle would show.
 GROWTH_MAX = 5 * MIB // 2
 # Stands for a cycle's number, so that no name is used twice.
 NUMBER = "########"

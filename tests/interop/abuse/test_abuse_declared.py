@@ -3,7 +3,16 @@
 import struct
 
 import pytest
-from capped import FRAMED, GUEST, MEMORY_CAP, WEBSOCKETS, close_code, http_status, protocol_of
+from capped import (
+    FRAMED,
+    GUEST,
+    MEMORY_CAP,
+    PATIENT,
+    WEBSOCKETS,
+    close_code,
+    http_status,
+    protocol_of,
+)
 from pika import spec
 
 from helpers.bulk import KIB, MIB
@@ -144,7 +153,9 @@ def test_crowd_declares_the_longest_login_and_the_longest_body(capped, door):
     assert_all_wait(capped, [it.wire for it in strangers + members])
 
 
-def test_every_channel_of_a_connection_declares_the_longest_body(capped):
+def test_every_channel_of_a_connection_declares_the_longest_body(unstarted):
+    # A part of max_memory limits what one connection may declare.
+    capped = unstarted.start(PATIENT + 'max_memory = "16GiB"')
     client, channels = capped.client("amqp-tcp").login(), range(2, 2 + CROWD)
     for channel in channels:
         header = struct.pack(">HHQH", 60, 0, BODY_MAX, 0)

@@ -30,7 +30,7 @@ def fill(crowd, ports, each):
 
 
 def assert_rests(usage):
-    """A loop would take all of a core, and most of one on a busy machine."""
+    """Each listener that spun would take a core. A busy machine can only lower the figure."""
     before, start = usage.cpu_seconds(), time.monotonic()
     time.sleep(0.5)
     assert usage.cpu_seconds() - before < 0.2 * (time.monotonic() - start)
@@ -94,7 +94,7 @@ def test_cluster_port_is_full_of_strangers(tmp_path, opened, crowd):
     node.logs(SHORTAGE)
     for _ in range(40):
         crowd.enter_context(closing(Wire(CLUSTER_PORT, node.host)))
-    node.logs("cannot accept a link")
+    node.warren.logged("a link", "open files")
     publisher.publish(10 * MIB // SIZE)
     assert_same(consumer.drain(queue), range(publisher.sent))
     assert "storage waits" not in node.warren.log

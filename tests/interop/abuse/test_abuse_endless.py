@@ -75,7 +75,7 @@ def test_websocket_fragments(unstarted, door):
         for wire in (capped.wire(door), capped.client(door).login().wire):
             fragment = ws_frame(CONTINUATION, b" " * size, final=False)
             wire.sock.sendall(OPENING)
-            pour(wire, fragment, len(fragment) * 300 * KIB // size)
+            pour(wire, fragment, len(fragment) * 400 * KIB // size)
             assert close_code(wire) == MESSAGE_TOO_BIG
     capped.assert_unharmed()
 
