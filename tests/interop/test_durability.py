@@ -134,7 +134,7 @@ ODD_VALUES = {
     "decimal": (b"D\2" + (314).to_bytes(4), b"D\3" + (314).to_bytes(4)),
     "timestamp": (b"T" + b"\xff" * 8, b"T" + b"\xff" * 7 + b"\xfe"),
     "void": (b"V", b"t\0"),
-    "deep": (nested(126, b"t\1"), nested(126, b"t\0")),
+    "deep": (nested(99, b"t\1"), nested(99, b"t\0")),
 }
 
 

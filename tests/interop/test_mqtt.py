@@ -169,7 +169,7 @@ def test_v5_message_over_the_maximum_packet_size_is_not_sent(mqtt, name):
 
 @pytest.mark.warren_only
 def test_v5_connack_has_the_limits_and_calls_nothing_unavailable(mqtt):
-    limits = {"ReceiveMaximum": 8192, "TopicAliasMaximum": 64, "MaximumPacketSize": 16512 << 10}
+    limits = {"ReceiveMaximum": 8192, "TopicAliasMaximum": 64, "MaximumPacketSize": 16705 << 10}
     assert mqtt().connack.json() == limits
 
 

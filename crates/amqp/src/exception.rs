@@ -6,6 +6,7 @@ use warren_core::{Error, ErrorKind};
 
 use crate::codec::frame::FrameError;
 use crate::codec::method::MethodId;
+use crate::codec::table::DEPTH_MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ReplyCode(pub(crate) u16, pub(crate) &'static str);
@@ -21,6 +22,7 @@ pub(crate) const SYNTAX_ERROR: ReplyCode = ReplyCode(502, "SYNTAX_ERROR");
 pub(crate) const COMMAND_INVALID: ReplyCode = ReplyCode(503, "COMMAND_INVALID");
 pub(crate) const CHANNEL_ERROR: ReplyCode = ReplyCode(504, "CHANNEL_ERROR");
 pub(crate) const UNEXPECTED_FRAME: ReplyCode = ReplyCode(505, "UNEXPECTED_FRAME");
+pub(crate) const RESOURCE_ERROR: ReplyCode = ReplyCode(506, "RESOURCE_ERROR");
 pub(crate) const NOT_ALLOWED: ReplyCode = ReplyCode(530, "NOT_ALLOWED");
 pub(crate) const NOT_IMPLEMENTED: ReplyCode = ReplyCode(540, "NOT_IMPLEMENTED");
 pub(crate) const INTERNAL_ERROR: ReplyCode = ReplyCode(541, "INTERNAL_ERROR");
@@ -84,8 +86,12 @@ pub(crate) fn bad_frame(error: FrameError, payload_bytes_max: usize) -> Box<Exce
         )),
         FrameError::BadEnd(byte) => FRAME_ERROR.because(format!("frame ends with {byte:#04x}")),
         FrameError::BadMethod(id @ MethodId(class, method)) => {
-            FRAME_ERROR.because(format!("cannot decode method {class}.{method}")).caused_by(id)
+            undecodable(format_args!("method {class}.{method}")).caused_by(id)
         }
-        FrameError::BadHeader => FRAME_ERROR.because("cannot decode the content header"),
+        FrameError::BadHeader => undecodable("the content header"),
     }
+}
+
+fn undecodable(what: impl Display) -> Box<Exception> {
+    FRAME_ERROR.because(format!("cannot decode {what}: malformed, or nested over {DEPTH_MAX} deep"))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warren_core::{
-    Annotations, Message, MessageProperties, Name, Publish, ReplyTo, Subject, TIME_MS_MAX,
+    Annotations, Limits, Message, MessageProperties, Name, Publish, ReplyTo, Subject, TIME_MS_MAX,
     UnixMillis, Value,
 };
 
@@ -34,12 +34,17 @@ pub(crate) struct Header {
 
 impl Header {
     #[inline(always)]
-    pub(crate) fn read(bytes: &[u8], reply_queue: Option<&Name>) -> Result<Self, Box<Exception>> {
+    pub(crate) fn read(
+        bytes: &[u8],
+        reply_queue: Option<&Name>,
+        limits: Option<&Limits>,
+    ) -> Result<Self, Box<Exception>> {
         let mut basic =
             BasicProperties::decode(bytes).ok_or_else(|| bad_frame(FrameError::BadHeader, 0))?;
         let (mut annotations, mut retain) = (None, false);
         let (mut copies, mut blind_copies) = (None, None);
         if let Some(headers) = basic.headers {
+            limits.map(|limits| headers.check_depth(limits)).transpose()?;
             let [shown, blind, flag] =
                 headers.pick([COPIES_HEADER, BLIND_COPIES_HEADER, RETAIN_HEADER]);
             (copies, blind_copies) =
@@ -118,8 +123,8 @@ pub fn republish(
     now: UnixMillis,
 ) -> Publish {
     let properties = properties.unwrap_or_else(|| message.properties_in(&AMQP));
-    let header = Header::read(properties, None)
-        .or_else(|_| Header::read(&publishable(properties), None))
+    let header = Header::read(properties, None, None)
+        .or_else(|_| Header::read(&publishable(properties), None, None))
         .expect("all that is refused has been left out");
     header.publish(address, Message::into_body(message), now)
 }

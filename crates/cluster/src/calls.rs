@@ -92,7 +92,7 @@ pub(crate) async fn listen(node: Arc<Node>) {
                 });
             }
             Err(error) => {
-                tracing::warn!(%error, "cannot accept a link from another node");
+                node.peers.complain("a caller", &error);
                 sleep(ACCEPT_RETRY_DELAY).await;
             }
         }

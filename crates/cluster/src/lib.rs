@@ -9,6 +9,8 @@ mod calls;
 mod carrier;
 mod definitions;
 mod founding;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gossip;
 mod group;
 mod host;

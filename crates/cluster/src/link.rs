@@ -56,12 +56,21 @@ pub(crate) struct Hello {
 }
 
 impl Reader {
+    pub(crate) fn new(half: ReadHalf<Box<dyn Stream>>) -> Self {
+        Self { half, buffer: BytesMut::new(), bytes_max: STRANGER_BYTES_MAX }
+    }
+
+    /// For a node that has proved the secret.
+    pub(crate) fn trusting(self) -> Self {
+        Self { bytes_max: FRAME_BYTES_MAX, ..self }
+    }
+
     /// Fails if no byte comes for this long. Nothing is lost if it is cancelled.
     pub(crate) async fn read<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<T> {
         decode(&self.read_frame(patience).await?)
     }
 
-    async fn read_frame(&mut self, patience: Duration) -> io::Result<Bytes> {
+    pub(crate) async fn read_frame(&mut self, patience: Duration) -> io::Result<Bytes> {
         loop {
             let len = self.buffer.first_chunk().map(|&it| u32::from_be_bytes(it) as usize);
             let missing = match len {
@@ -117,6 +126,17 @@ fn refused(reason: impl Into<String>) -> io::Error {
     io::Error::new(REFUSAL, reason.into())
 }
 
+/// What follows the greeting in a node's first frame.
+pub(crate) fn hello_in(frame: &[u8]) -> io::Result<&[u8]> {
+    match frame.strip_prefix(GREETING) {
+        Some([VERSION, hello @ ..]) => Ok(hello),
+        Some([other, ..]) => Err(refused(format!(
+            "it speaks version {other} of the cluster's protocol, and this node version {VERSION}"
+        ))),
+        _ => Err(refused("it is no node of Warren's")),
+    }
+}
+
 impl Link {
     pub(crate) async fn dial(node: &Node, name: &str) -> io::Result<Self> {
         let address = node.address_of(name).ok_or_else(|| io::Error::other("it is no member"))?;
@@ -155,21 +175,13 @@ impl Link {
         is_caller: bool,
     ) -> io::Result<(Self, Proofs)> {
         let (half, writer) = tokio::io::split(stream);
-        let mut reader = Reader { half, buffer: BytesMut::new(), bytes_max: STRANGER_BYTES_MAX };
+        let mut reader = Reader::new(half);
         let (name, cluster) = (node.settings.name.clone(), node.bulletin.borrow().cluster);
         let own = encode(&Hello { name, cluster, disk: node.disk, nonce: [random(), random()] });
         let mut writer = Writer { half: writer, last_len: 0 };
         writer.write_frame([&[0; 4], GREETING, &[VERSION], &own].concat()).await?;
         let theirs = reader.read_frame(HANDSHAKE_TIME_MAX).await?;
-        let theirs = match theirs.strip_prefix(GREETING) {
-            Some([VERSION, hello @ ..]) => hello,
-            Some([other, ..]) => {
-                return Err(refused(format!(
-                    "it speaks version {other} of the cluster's protocol, and this node version {VERSION}"
-                )));
-            }
-            _ => return Err(refused("it is no node of Warren's")),
-        };
+        let theirs = hello_in(&theirs)?;
         let proofs = Proofs::new(&node.settings.secret, (&own, theirs), is_caller);
         Ok((Self { reader, writer, other: decode(theirs)? }, proofs))
     }
@@ -193,7 +205,7 @@ impl Link {
     }
 
     fn admit(mut self, node: &Node) -> io::Result<Self> {
-        self.reader.bytes_max = FRAME_BYTES_MAX;
+        self.reader = self.reader.trusting();
         self.check_identity(node).map(|()| self)
     }
 }

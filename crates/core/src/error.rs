@@ -136,7 +136,7 @@ pub enum Error {
     },
     #[error("open transactions hold more than the limit of {0} bytes")]
     TransactionTooLarge(usize),
-    #[error("a session may have no more than {max} {what}")]
+    #[error("a client may have no more than {max} {what}")]
     TooMany {
         #[serde(deserialize_with = "word")]
         what: Word,
@@ -158,6 +158,8 @@ pub enum Error {
     Underway,
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("headers or arguments nest {depth} deep, which is more than the limit of {max}")]
+    TooDeep { depth: usize, max: usize },
 }
 
 /// What an adapter needs to choose its own wire code.
@@ -216,6 +218,7 @@ impl Error {
             | Self::InvalidDefinition(_)
             | Self::NoSession
             | Self::TooLong { .. }
+            | Self::TooDeep { .. }
             | Self::UnknownTag(_)
             | Self::WrongUserId { .. } => ErrorKind::Invalid,
             Self::MessageTooLarge { .. }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClientId, Error};
+use crate::{ClientId, Error, Limits};
 
 /// What the heads of all queues share, unless a quarter of the budget is less.
 const HEADS_BYTES_MAX: usize = 128 << 20;
@@ -40,6 +40,7 @@ impl fmt::Display for Shortage {
 #[derive(Debug, Default)]
 pub(crate) struct Pressure {
     budget: usize,
+    retained_budget: usize,
     /// Signed, since a change may be reported before an earlier one is.
     in_heads: AtomicIsize,
     in_all: AtomicIsize,
@@ -52,8 +53,10 @@ pub(crate) struct Pressure {
 }
 
 impl Pressure {
-    pub(crate) fn new(budget: usize) -> Self {
-        Self { budget, ..Self::default() }
+    pub(crate) fn new(limits: &Limits) -> Self {
+        let budget = limits.memory_bytes_max;
+        let retained_budget = limits.retained_bytes_max.unwrap_or(budget / 4);
+        Self { budget, retained_budget, ..Self::default() }
     }
 
     /// How many bytes of a queue's backlog may stay in memory.
@@ -106,10 +109,10 @@ impl Pressure {
         self.in_transactions.fetch_sub(bytes, Relaxed);
     }
 
-    /// Retained messages get a quarter of the budget. They are refused past it, since nothing
+    /// Retained messages have a budget of their own. They are refused past it, since nothing
     /// would end a wait, and so they are no part of the sum that holds publishers.
     pub(crate) fn has_room_to_retain(&self, bytes: usize) -> bool {
-        let (used, max) = (self.in_retained.load(Relaxed).max(0) as usize, self.budget / 4);
+        let (used, max) = (self.in_retained.load(Relaxed).max(0) as usize, self.retained_budget);
         let has_room = bytes == 0 || used + bytes <= max;
         if !has_room && !self.has_refused_to_retain.swap(true, Relaxed) {
             tracing::warn!(max, "retained messages are at their limit: refusing new ones");

@@ -51,6 +51,14 @@ impl Value {
         }
     }
 
+    fn depth(&self) -> usize {
+        match self {
+            Self::Array(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Table(table) => table.depth(),
+            _ => 0,
+        }
+    }
+
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -177,6 +185,11 @@ impl Table {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// How many tables and arrays lie within each other, itself included.
+    pub fn depth(&self) -> usize {
+        1 + self.iter().map(|(_, value)| value.depth()).max().unwrap_or(0)
     }
 
     pub fn to_json(&self) -> serde_json::Map<String, Json> {

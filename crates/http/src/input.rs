@@ -2,14 +2,16 @@
 //!
 //! utoipa knows `Json` by its name, and puts what it holds in the OpenAPI document.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use futures_util::StreamExt;
 use multer::Multipart;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -19,8 +21,6 @@ use crate::Api;
 use crate::call::in_turn;
 use crate::error::{ApiError, Reply};
 
-/// For every body but a message or definitions, whose routes set their own limits.
-pub(crate) const BODY_BYTES_MAX: usize = 1 << 20;
 pub(crate) const BODY_TIME_MAX: Duration = Duration::from_secs(120);
 
 /// The variable parts of the path, which is split first and then decoded once.
@@ -70,7 +70,8 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Api>> for Json<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Reply<Self> {
-        let body = read_body(request.into_body(), BODY_BYTES_MAX, BODY_TIME_MAX).await?;
+        let bytes_max = api.node.body_limits.usual_bytes_max;
+        let body = read_body(request.into_body(), bytes_max, BODY_TIME_MAX).await?;
         let read = move || parse(if body.is_empty() { b"{}" } else { &body });
         in_turn(&api.clerks, read).await.map(Self)
     }
@@ -92,29 +93,56 @@ pub(crate) async fn read_upload(request: Request, bytes_max: usize) -> Reply<Byt
 }
 
 pub(crate) async fn read_body(body: Body, bytes_max: usize, time_max: Duration) -> Reply<Bytes> {
-    let mut request = Request::new(body);
-    DefaultBodyLimit::max(bytes_max).apply(&mut request);
-    match timeout(time_max, Bytes::from_request(request, &())).await {
-        Ok(Ok(body)) => Ok(body),
-        Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-            let reason = format!("the body is longer than the limit of {bytes_max} bytes");
-            Err(ApiError::new(rejection.status(), "payload_too_large", reason))
+    let too_long = || {
+        let reason = format!("the body is longer than the limit of {bytes_max} bytes");
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", reason)
+    };
+    if body.size_hint().lower() > bytes_max as u64 {
+        return Err(too_long());
+    }
+    // Copied as they come: kept as they are, tiny chunks would cost many times their size.
+    let gather = async {
+        let (mut chunks, mut whole) = (body.into_data_stream(), vec![]);
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|cause| {
+                ApiError::bad_request(format!("the body is cut short: {cause}"))
+            })?;
+            if whole.len() + chunk.len() > bytes_max {
+                return Err(too_long());
+            }
+            whole.extend_from_slice(&chunk);
         }
-        Ok(Err(rejection)) => Err(ApiError::bad_request(rejection.body_text())),
-        Err(_) => {
-            let reason = format!("the body took longer than {} s", time_max.as_secs());
-            Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason))
-        }
+        Ok(whole.into())
+    };
+    timeout(time_max, gather).await.unwrap_or_else(|_| {
+        let reason = format!("the body took longer than {} s", time_max.as_secs());
+        Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason))
+    })
+}
+
+/// The text is UTF-8, unless a byte-order mark says otherwise. The error is a line and a cause.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, (usize, String)> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
+        None => Ok(text),
+        Some(offset) => Err((
+            1 + text[..offset].matches('\n').count(),
+            format!("the text is not valid {}", encoding.name()),
+        )),
     }
 }
 
-/// The text is UTF-8, unless a byte-order mark says otherwise.
+pub(crate) fn text_of(bytes: &[u8]) -> Reply<Cow<'_, str>> {
+    decode_text(bytes)
+        .map_err(|(line, cause)| ApiError::bad_request(format!("line {line}: {cause}")))
+}
+
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        return Err(ApiError::bad_request(format!("the text is not valid {}", encoding.name())));
-    }
-    let mut json = serde_json::Deserializer::from_str(&text);
+    parse_text(&text_of(bytes)?)
+}
+
+pub(crate) fn parse_text<'a, T: Deserialize<'a>>(text: &'a str) -> Reply<T> {
+    let mut json = serde_json::Deserializer::from_str(text);
     let value = interpret(&mut json)?;
     json.end().map(|()| value).map_err(ApiError::bad_request)
 }

@@ -11,11 +11,27 @@ pub struct Node {
     pub cluster: Option<Cluster>,
     pub links: Links,
     pub listeners: Vec<Listener>,
+    pub body_limits: BodyLimits,
     pub clock: fn() -> UnixMillis,
     /// When the first of the certificates that it now serves expires.
     pub certificate_expiry: Box<dyn Fn() -> Option<UnixMillis> + Send + Sync>,
     /// May block.
     pub measure: Box<dyn Fn() -> Resources + Send + Sync>,
+}
+
+/// How long the body of a request may be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BodyLimits {
+    /// A publish may have a message besides.
+    pub usual_bytes_max: usize,
+    pub definitions_bytes_max: usize,
+}
+
+impl Default for BodyLimits {
+    fn default() -> Self {
+        // The second is some 300,000 queues with a binding each.
+        Self { usual_bytes_max: 1 << 20, definitions_bytes_max: 128 << 20 }
+    }
 }
 
 pub struct Listener {

@@ -15,7 +15,7 @@ use warren_store::usual_free_bytes_min;
 use warren_transport::{Certificates, wall_time};
 
 use crate::footing::Footing;
-use crate::memory;
+use crate::machine;
 use crate::settings::{Protocol, Settings};
 
 pub(crate) fn router(
@@ -36,6 +36,7 @@ pub(crate) fn router(
         cluster,
         links,
         listeners: listeners.collect(),
+        body_limits: settings.body_limits,
         clock: wall_time,
         certificate_expiry: Box::new(move || certificates.as_ref()?.expiry()),
         measure: Box::new(move || measure(&folder, free_bytes_min)),
@@ -63,7 +64,7 @@ fn measure(folder: &Path, free_bytes_min: Option<u64>) -> Resources {
     let volume = statvfs(folder).ok();
     let usual = volume.as_ref().map(|it| usual_free_bytes_min(it.f_blocks * it.f_frsize));
     Resources {
-        resident_bytes: memory::resident_bytes(),
+        resident_bytes: machine::resident_bytes(),
         disk_free_bytes: volume.map(|it| it.f_bavail * it.f_frsize),
         disk_free_bytes_min: free_bytes_min.or(usual),
         open_files: fs::read_dir("/dev/fd").ok().map(|files| files.count() as u64),

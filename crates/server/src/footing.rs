@@ -2,21 +2,37 @@
 
 use std::error::Error;
 use std::future::poll_fn;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use warren_cluster::Cluster;
-use warren_core::{Broker, Change, Limits};
+use warren_core::{Broker, Change};
 use warren_store::{DataFolder, NodeFolder, Options};
 use warren_transport::{Certificates, wall_time};
 
-use crate::check::FolderError;
-use crate::memory;
 use crate::peers::{Sockets, read_secret};
 use crate::seed::Seed;
 use crate::server::StartError;
 use crate::settings::{ClusterSettings, Settings};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the data folder {path}: {cause}{advice}")]
+pub(crate) struct FolderError {
+    path: PathBuf,
+    cause: warren_store::Error,
+    advice: &'static str,
+}
+
+impl FolderError {
+    pub(crate) fn new(path: &Path, cause: warren_store::Error) -> Self {
+        let is_damage = matches!(cause, warren_store::Error::Damage(_));
+        let advice =
+            if is_damage { "; 'warren check --repair' salvages what is whole" } else { "" };
+        Self { path: path.into(), cause, advice }
+    }
+}
 
 pub(crate) struct Footing {
     pub(crate) broker: Arc<Broker>,
@@ -45,7 +61,7 @@ impl Footing {
         let notify = move || _ = fail.send_replace(None);
         let (folder, recovered) = DataFolder::open(&settings.data_dir, options(settings), notify)
             .map_err(|cause| FolderError::new(&settings.data_dir, cause))?;
-        let broker = Broker::recover(limits(settings), folder.store(), recovered, wall_time())?;
+        let broker = Broker::recover(settings.limits, folder.store(), recovered, wall_time())?;
         seed.apply(&broker).await?;
         broker.apply(Change::SetSecret(broker.secret()))?;
         let (store, settled) = (folder.store(), folder.store().define(vec![]).ticket);
@@ -71,7 +87,7 @@ impl Footing {
         let certificates = sockets.certificates();
         let folder =
             NodeFolder::open(path, options(settings)).map_err(|it| FolderError::new(path, it))?;
-        let cluster = Cluster::start(own, folder, limits(settings), Box::new(sockets)).await;
+        let cluster = Cluster::start(own, folder, settings.limits, Box::new(sockets)).await;
         let cluster = cluster.map_err(|cause| StartError::Node { folder: path.clone(), cause })?;
         let ((fail, failure), node) = (watch::channel(None), cluster.clone());
         let task = tokio::spawn(async move {
@@ -130,15 +146,4 @@ fn options(settings: &Settings) -> Options {
         &warren_ws_json::ENCODINGS,
     ];
     Options { encodings: encodings.concat(), free_bytes_min: settings.min_free_disk }
-}
-
-fn limits(settings: &Settings) -> Limits {
-    let budget = settings.max_memory.or_else(memory::default_budget);
-    let usual = Limits::default();
-    let memory_bytes_max =
-        budget.and_then(|it| it.try_into().ok()).unwrap_or(usual.memory_bytes_max);
-    let (message_bytes_max, consumer_timeout_ms) =
-        (settings.max_message_size, settings.consumer_timeout_ms);
-    let hashing = settings.password_hashing;
-    Limits { message_bytes_max, memory_bytes_max, consumer_timeout_ms, hashing, ..usual }
 }

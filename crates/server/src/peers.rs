@@ -9,13 +9,15 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use warren_cluster::{Network, Opening, Pending, Stream};
-use warren_transport::{Authorities, Certificates, PemError, Trust};
+use warren_transport::{Authorities, Certificates, PemError, Trust, spare_last_descriptors};
 
 use crate::settings::ClusterSettings;
 
 /// Whoever answers at a peer's address gets a proof to try guesses against.
 const SECRET_BYTES_MIN: usize = 16;
 const SECRET_FILE_BYTES_MAX: u64 = 4096;
+/// For storage.
+const DESCRIPTORS_SPARED: u64 = 8;
 const TLS_HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +58,7 @@ impl Network for Sockets {
     fn accept(&self) -> Pending<'_, io::Result<Opening<'static>>> {
         Box::pin(async {
             let (stream, _) = self.listener.accept().await?;
+            spare_last_descriptors(&stream, DESCRIPTORS_SPARED)?;
             Ok(Box::pin(answer(stream, self.certificates())) as _)
         })
     }

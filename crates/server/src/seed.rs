@@ -102,7 +102,7 @@ impl Seed {
 }
 
 fn put_admin(broker: &Broker, admin: &Admin, stored: Option<User>) -> Vec<Change> {
-    let password = PasswordHash::of(admin.password.as_bytes(), broker.limits().hashing);
+    let password = PasswordHash::of(admin.password.0.as_bytes(), broker.limits().hashing);
     let mut user = User::administrator(&admin.user, password);
     if let Some(stored) = stored {
         let others = Vec::from_iter(stored.tags.into_iter().filter(|tag| !user.tags.contains(tag)));

@@ -14,8 +14,7 @@ use warren_stomp::StompSession;
 use warren_transport::{Certificates, Gateway, Listener, PemError, PublicFile, WebSocketProtocol};
 use warren_ws_json::JsonSession;
 
-use crate::check::FolderError;
-use crate::footing::Footing;
+use crate::footing::{FolderError, Footing};
 use crate::peers::PeersError;
 use crate::settings::{Protocol, Settings};
 use crate::tokens::TokenKeysError;
@@ -121,11 +120,16 @@ impl Server {
         self.footing.broker.user_names()
     }
 
-    pub(crate) async fn failed(&self) {
-        self.footing.failed().await;
-    }
-
-    pub(crate) async fn stop(self) -> Result<(), Box<dyn std::error::Error>> {
+    /// Serves until `end`, or until storage fails, and then stops.
+    pub(crate) async fn run_until(
+        self,
+        end: impl Future,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        tokio::select! {
+            _ = end => {}
+            () = self.footing.failed() => {}
+        }
+        tracing::info!("shutting down");
         let clients = async {
             // First, while a link can still finish what it has under way.
             self.links.stop().await;

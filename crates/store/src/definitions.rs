@@ -29,7 +29,7 @@ const CACHE_BYTES: usize = 512 << 10;
 const COPY_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+pub(crate) struct Row {
     /// Tells the row from older copies that the file may still hold.
     revision: u64,
     definition: Definition,

@@ -76,7 +76,7 @@ impl Fold {
     }
 
     /// The sessions' handshakes follow the rest, in the formats that have them.
-    fn decode(body: &[u8]) -> Option<Self> {
+    pub(crate) fn decode(body: &[u8]) -> Option<Self> {
         let (mut fold, rest): (Self, _) = postcard::take_from_bytes(body).ok()?;
         if !rest.is_empty() {
             let (sessions, rest) = postcard::take_from_bytes::<Vec<(QueueId, _)>>(rest).ok()?;

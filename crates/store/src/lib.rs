@@ -12,6 +12,8 @@ mod error;
 mod fold;
 mod format;
 mod frame;
+#[cfg(feature = "simulation")]
+pub mod fuzzing;
 mod index;
 mod intake;
 mod keeper;

@@ -75,6 +75,8 @@ pub(crate) enum Ending {
     NotText,
     #[error("this protocol takes only binary WebSocket messages")]
     NotBinary,
+    #[error("a fault in the broker; its log has the details")]
+    Panicked,
     #[error(transparent)]
     Broker(#[from] Cause),
 }

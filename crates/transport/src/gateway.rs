@@ -30,6 +30,7 @@ use crate::{
 
 /// The pause after a failed accept. Out of descriptors, it would otherwise fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+const ACCEPT_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 const SHUTDOWN_TIME_MAX: Duration = Duration::from_secs(5);
 /// How long a new client waits for its node to join the cluster, before it is turned away.
 const EARLY_TIME_MAX: Duration = Duration::from_secs(8);
@@ -133,11 +134,15 @@ impl Gateway {
     {
         let gateway = self.clone();
         self.spawn_until_stopping(async move {
+            let mut quiet_until = Instant::now();
             loop {
                 let (stream, arrival) = match listener.accept(protocol).await {
                     Ok(accepted) => accepted,
                     Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
+                        if quiet_until <= Instant::now() {
+                            tracing::warn!(%error, protocol, "cannot accept a connection");
+                            quiet_until = Instant::now() + ACCEPT_WARNING_INTERVAL;
+                        }
                         sleep(ACCEPT_RETRY_DELAY).await;
                         continue;
                     }

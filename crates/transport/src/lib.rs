@@ -20,7 +20,7 @@ mod websocket;
 pub use caller::{Caller, Complaint, Delivered, Dialogue, Greeting, Receipt, ReceiptOrder};
 pub use ending::Cause;
 pub use gateway::Gateway;
-pub use listener::Listener;
+pub use listener::{Listener, spare_last_descriptors};
 pub use output::{Heartbeat, Output};
 pub use session::{LOGIN_BYTES_MAX, Session};
 pub use time::wall_time;

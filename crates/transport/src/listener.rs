@@ -22,8 +22,8 @@ use crate::tls::{self, Certificates};
 
 /// Room for a fleet of devices that reconnect at once. The kernel caps it at `somaxconn`.
 const BACKLOG: u32 = 65_535;
-/// Storage needs a few, to deliver from disk and to free it.
-const DESCRIPTORS_SPARED: u64 = 8;
+/// Storage needs a few, to deliver from disk and to free it, and so do the other nodes.
+const DESCRIPTORS_SPARED: u64 = 16;
 /// Finds dead peers among those that agreed on no heartbeat.
 const TCP_KEEPALIVE_TIME: Duration = Duration::from_secs(120);
 
@@ -71,7 +71,7 @@ impl Listener {
 
     pub(crate) async fn accept(&self, protocol: &'static str) -> io::Result<(TcpStream, Arrival)> {
         let (stream, peer) = self.socket.accept().await?;
-        spare_last_descriptors(&stream)?;
+        spare_last_descriptors(&stream, DESCRIPTORS_SPARED)?;
         // These fail only on a connection that has ended, which a read will show.
         stream.set_nodelay(true).ok();
         let local = match self.address.ip().is_unspecified() {
@@ -152,9 +152,9 @@ fn is_loopback(address: SocketAddr) -> bool {
 }
 
 /// A new descriptor gets the lowest free number, so refusing the highest keeps those free.
-fn spare_last_descriptors(accepted: &TcpStream) -> io::Result<()> {
+pub fn spare_last_descriptors(accepted: &TcpStream, count: u64) -> io::Result<()> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    match accepted.as_raw_fd() as u64 + DESCRIPTORS_SPARED < limit {
+    match accepted.as_raw_fd() as u64 + count < limit {
         true => Ok(()),
         false => Err(io::Error::other(format!("the limit of {limit} open files is reached"))),
     }

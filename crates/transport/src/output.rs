@@ -159,6 +159,17 @@ impl<Token> Output<Token> {
         self.ending.get_or_insert_with(|| ending.into());
     }
 
+    /// After a panic, when the wire may end in half a frame.
+    pub(crate) fn abandon(&mut self) {
+        self.discard_wire();
+        self.end(Ending::Panicked);
+    }
+
+    pub(crate) fn discard_wire(&mut self) {
+        self.wire.clear();
+        self.text_frames.iter_mut().for_each(|ends| ends.clear());
+    }
+
     pub(crate) fn takes_input(&self) -> bool {
         !self.is_paused && self.ending.is_none()
     }

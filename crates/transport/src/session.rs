@@ -1,6 +1,7 @@
 //! The contract between the driver and an adapter.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use bytes::{Buf, BytesMut};
@@ -36,11 +37,10 @@ pub trait Session: Sized + Send + 'static {
     /// Comes first, for a protocol in which the broker says who it is before a login.
     fn meet(&mut self, _broker: &Broker) {}
 
-    /// The largest WebSocket message that may carry a body of `message_bytes_max`.
-    fn websocket_bytes_max(message_bytes_max: usize) -> usize {
-        const HEADERS: usize = 256 * 1024;
-        let framing = message_bytes_max / 256;
-        message_bytes_max + framing + HEADERS
+    /// The largest WebSocket message that may carry a message within the limits.
+    fn websocket_bytes_max(limits: &Limits) -> usize {
+        let framing = limits.message_bytes_max / 256;
+        limits.message_bytes_max + framing + limits.envelope_bytes_max()
     }
 
     /// Handles the frame at the start of `input` and returns its length, or 0 if it is not all
@@ -167,8 +167,11 @@ impl<S: Session> Peer for Adapter<S> {
             }
             Event::Delivery(delivery) => {
                 let before = out.wire.len();
-                session.handle_delivery(&delivery, out);
-                self.delivery_bytes += out.wire.len() - before;
+                // Caught here, since unwinding through the core would drop the message.
+                match catch_unwind(AssertUnwindSafe(|| session.handle_delivery(&delivery, out))) {
+                    Ok(()) => self.delivery_bytes += out.wire.len() - before,
+                    Err(_) => out.abandon(),
+                }
             }
             Event::Cancelled { lane, consumer } => session.handle_cancelled(lane, consumer, out),
             Event::TimedOut { lane, timeout_ms } => session.handle_timed_out(lane, timeout_ms, out),

@@ -8,17 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
-use warren_core::{Name, Outcome, Value};
+use warren_core::{Limits, Name, Outcome, Value};
 
 use crate::mapping::JsonProperties;
-use crate::response::{Code, Failure, bad_request};
+use crate::response::{Failure, bad_request};
 
 const ID_BYTES_MAX: usize = 1024;
-/// The headers of one message, as JSON.
-const HEADERS_BYTES_MAX: usize = 64 * 1024;
-
-/// Well within what serde_json reads, so that stored headers can always be read back.
-const HEADERS_DEPTH_MAX: usize = 64;
 
 const TIMEOUT_MS_DEFAULT: u64 = 30_000;
 const TIMEOUT_MS_MAX: u64 = 24 * 60 * 60 * 1000;
@@ -115,13 +110,16 @@ impl<'a> Body<'a> {
 }
 
 /// The id is given apart from the request, since even a bad request is answered with its id.
-pub(crate) fn parse(text: &[u8]) -> (Option<Id>, Result<Request<'_>, Failure>) {
+pub(crate) fn parse<'a>(
+    text: &'a [u8],
+    limits: &Limits,
+) -> (Option<Id>, Result<Request<'a>, Failure>) {
     let mut fields = match serde_json::from_slice(text) {
         Ok(fields) => Fields(fields),
         Err(error) => return (None, Err(bad_request(format!("not a JSON object: {error}")))),
     };
     match fields.take_id("id") {
-        Ok(id) => (id, fields.into_request()),
+        Ok(id) => (id, fields.into_request(limits)),
         Err(failure) => (None, Err(failure)),
     }
 }
@@ -130,7 +128,7 @@ pub(crate) fn parse(text: &[u8]) -> (Option<Id>, Result<Request<'_>, Failure>) {
 struct Fields<'a>(BTreeMap<Name, &'a RawValue>);
 
 impl<'a> Fields<'a> {
-    fn into_request(mut self) -> Result<Request<'a>, Failure> {
+    fn into_request(mut self, limits: &Limits) -> Result<Request<'a>, Failure> {
         let op: Name = self.require("op")?;
         let request = match op.as_str() {
             "connect" => Request::Connect { login: self.take_login()?, vhost: self.take("vhost")? },
@@ -139,15 +137,18 @@ impl<'a> Fields<'a> {
             },
             "publish" => {
                 let address = self.take_address()?;
-                Request::Publish(self.take_draft(address)?)
+                Request::Publish(self.take_draft(address, limits)?)
             }
             "request" => {
                 let address = self.take_address()?;
-                Request::Call { draft: self.take_draft(address)?, timeout: self.take_timeout()? }
+                Request::Call {
+                    draft: self.take_draft(address, limits)?,
+                    timeout: self.take_timeout()?,
+                }
             }
             "reply" => {
                 let address = Address::Queue(self.require("to")?);
-                Request::Publish(self.take_draft(address)?)
+                Request::Publish(self.take_draft(address, limits)?)
             }
             "subscribe" => Request::Subscribe {
                 address: self.take_address()?,
@@ -232,11 +233,11 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn take_draft(&mut self, address: Address) -> Result<Box<Draft<'a>>, Failure> {
+    fn take_draft(&mut self, address: Address, limits: &Limits) -> Result<Box<Draft<'a>>, Failure> {
         Ok(Box::new(Draft {
             address,
             body: self.take_body()?,
-            properties: self.take_properties()?,
+            properties: self.take_properties(limits)?,
             retain: self.take("retain")?.unwrap_or(false),
         }))
     }
@@ -265,18 +266,12 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn take_properties(&mut self) -> Result<JsonProperties, Failure> {
-        if self.0.get("headers").is_some_and(|raw| raw.get().len() > HEADERS_BYTES_MAX) {
-            let message =
-                format!("the headers are larger than the limit of {HEADERS_BYTES_MAX} bytes");
-            return Err(Failure::new(Code::TooLarge, message));
-        }
+    fn take_properties(&mut self, limits: &Limits) -> Result<JsonProperties, Failure> {
+        // While they are text, since a tree takes many times as much.
+        limits.check_properties_size(self.0.get("headers").map_or(0, |raw| raw.get().len()))?;
         let headers: Option<Map<String, Json>> = self.take("headers")?;
-        if headers.iter().flat_map(Map::values).any(|value| depth(value) >= HEADERS_DEPTH_MAX) {
-            return Err(bad_request(format!(
-                "field 'headers' nests more than {HEADERS_DEPTH_MAX} deep"
-            )));
-        }
+        limits
+            .check_depth(1 + headers.iter().flat_map(Map::values).map(depth).max().unwrap_or(0))?;
         Ok(JsonProperties {
             headers,
             content_type: self.take("content_type")?,

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
-use warren_core::Outcome;
+use warren_core::{Limits, Outcome};
 use warren_transport::testing::{Fixture, Harness, broker, broker_that_cannot_store};
 
 use crate::JsonSession;
@@ -69,7 +69,7 @@ fn captures_decode() {
         fixture.check_decoding(|| {
             |input: &[u8]| {
                 let end = input.iter().position(|&byte| byte == b'\n')?;
-                let (id, request) = request::parse(&input[..end]);
+                let (id, request) = request::parse(&input[..end], &Limits::default());
                 Some((format!("{id:?} {:?}", request.unwrap()), end + 1))
             }
         });
@@ -80,7 +80,10 @@ fn captures_decode() {
 fn a_captured_request_that_is_cut_anywhere_is_a_bad_request() {
     for line in fixtures().iter().flat_map(lines) {
         for cut in 0..line.len() {
-            assert_eq!(request::parse(&line[..cut]).1.unwrap_err().code, Code::BadRequest);
+            assert_eq!(
+                request::parse(&line[..cut], &Limits::default()).1.unwrap_err().code,
+                Code::BadRequest
+            );
         }
     }
 }
@@ -88,7 +91,7 @@ fn a_captured_request_that_is_cut_anywhere_is_a_bad_request() {
 #[test]
 fn captures_encode_again_with_every_field_that_they_had() {
     for line in fixtures().iter().flat_map(lines) {
-        let (id, request) = request::parse(line);
+        let (id, request) = request::parse(line, &Limits::default());
         let again = encode(id.as_deref(), request.unwrap());
         for (name, value) in serde_json::from_slice::<Json>(line).unwrap().as_object().unwrap() {
             assert_eq!(again.get(name), Some(value), "{name} in {}", line.escape_ascii());
@@ -124,8 +127,8 @@ fn headers_nest_only_so_deep() {
             r#"{{"op":"publish","id":1,"queue":"q","text":"","headers":{{"a":{value}}}}}"#
         ))
     };
-    assert_eq!(publish(64), r#"{"op":"ok","id":1,"routed":false}"#);
-    assert!(publish(65).contains("field 'headers' nests more than 64 deep"));
+    assert_eq!(publish(100), r#"{"op":"ok","id":1,"routed":false}"#);
+    assert!(publish(101).contains("nest 101 deep, which is more than the limit of 100"));
 }
 
 #[test]

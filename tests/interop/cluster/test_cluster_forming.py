@@ -233,8 +233,8 @@ def test_a_folder_is_for_one_name(make):
 @pytest.mark.parametrize(
     ("flags", "secret", "cause"),
     [
-        (NODE[:2], b"", "node needs cluster"),
-        (NODE[:4], b"", "cluster needs cluster_secret_file"),
+        (NODE[:2], b"", "--node: it needs cluster"),
+        (NODE[:4], b"", "--cluster: it needs cluster_secret_file"),
         (NODE, b" \n", "it is empty"),
         (NODE, "a secret in UTF-16".encode("utf-16"), "UTF-16"),
         (NODE, b"x" * 5000, "longer than"),

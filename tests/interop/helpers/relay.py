@@ -50,6 +50,9 @@ class Relay:
         _hang_up(self._listener)
         self._listener.close()
 
+    def note(self, _source, data):
+        self.passed_bytes += len(data)
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -75,7 +78,7 @@ class Relay:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 if source not in self._silenced:
-                    self.passed_bytes += len(data)
+                    self.note(source, data)
                     sink.sendall(data)
         if source not in self._silenced:
             _hang_up(sink)

@@ -8,13 +8,15 @@ use nom::combinator::consumed;
 use nom::number::complete::{
     be_f32, be_f64, be_i8, be_i16, be_i32, be_i64, be_u8, be_u16, be_u32, be_u64,
 };
-use warren_core::{Name, Table, Value};
+use warren_core::{Error, Limits, Name, Table, Value};
 
 use super::field::{Field, LongBytes, ShortBytes};
 use super::{MALFORMED, Parsed};
 
-/// How deep tables and arrays may nest. It bounds recursion, and is as deep as JSON may go.
-const DEPTH_MAX: usize = 128;
+/// How deep tables and arrays may nest, whatever the settings say. It bounds recursion.
+pub(crate) const DEPTH_MAX: usize = 128;
+/// A type and a length.
+const LEVEL_BYTES_MIN: usize = 5;
 
 /// The entries of a table, checked but still encoded. Most tables only pass through.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,6 +26,15 @@ impl<'a> FieldTable<'a> {
     /// Reads entries that have no length in front of them.
     pub(crate) fn from_entries(entries: &'a [u8]) -> Option<Self> {
         Shallow::Table(entries).is_valid(DEPTH_MAX).then_some(Self(entries))
+    }
+
+    /// Looks only at a table that is long enough to be too deep.
+    #[inline]
+    pub(crate) fn check_depth(self, limits: &Limits) -> Result<(), Error> {
+        match self.0.len() / LEVEL_BYTES_MIN < limits.depth_max.into() {
+            true => Ok(()),
+            false => limits.check_depth(Shallow::Table(self.0).depth()),
+        }
     }
 
     pub(crate) fn decode(self) -> Table {
@@ -102,6 +113,15 @@ impl Shallow<'_> {
             Self::Table(bytes) => items(bytes, entry).all(|it| is_valid(it.map(|(_, it)| it))),
             _ => true,
         }
+    }
+
+    fn depth(self) -> usize {
+        let within = match self {
+            Self::Array(bytes) => items(bytes, value).flatten().map(Shallow::depth).max(),
+            Self::Table(bytes) => items(bytes, entry).flatten().map(|(_, it)| it.depth()).max(),
+            _ => return 0,
+        };
+        1 + within.unwrap_or(0)
     }
 
     fn decode(self) -> Value {

@@ -52,6 +52,11 @@ impl Content {
 }
 
 impl Channel {
+    /// The declared size of the body that is on its way, if one is.
+    pub(super) fn arriving_bytes(&self) -> usize {
+        if self.content.header.is_some() { self.content.body_bytes } else { 0 }
+    }
+
     #[inline]
     pub(super) fn handle_header(
         &mut self,
@@ -110,7 +115,7 @@ impl Channel {
     fn read_header(&mut self, body_bytes: u64, bytes: &[u8], limits: &Limits) -> Handled {
         limits.check_message_size(body_bytes)?;
         let reply_queue = self.direct_reply.as_ref().map(|it| &it.queue);
-        self.content.header = Some(Header::read(bytes, reply_queue)?);
+        self.content.header = Some(Header::read(bytes, reply_queue, Some(limits))?);
         self.content.body_bytes = body_bytes as usize;
         Ok(())
     }

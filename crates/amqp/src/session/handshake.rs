@@ -3,13 +3,13 @@
 use std::mem;
 use std::time::Duration;
 
-use warren_core::{Command, Credentials, Introduction, LaneId, Value};
+use warren_core::{Command, Credentials, Introduction, LaneId, Limits, Value};
 use warren_transport::Heartbeat;
 
 use super::reply::{Reply, Token};
 use super::{AmqpSession, CONNECTION, Handled, Output};
 use crate::codec::field::LongBytes;
-use crate::codec::frame::{FRAME_MAX, FRAME_MIN, PROTOCOL_HEADER, write_method};
+use crate::codec::frame::{FRAME_MIN, PROTOCOL_HEADER, write_method};
 use crate::codec::method::Method;
 use crate::codec::table::FieldTable;
 use crate::exception::{COMMAND_INVALID, Exception, NOT_ALLOWED, SYNTAX_ERROR};
@@ -18,7 +18,6 @@ use crate::mapping::own_properties;
 /// What clients of version 0-9 send. They speak a subset of 0-9-1.
 const OLDER_PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x01\x01\0\x09";
 
-const CHANNEL_MAX: u16 = 2047;
 const HEARTBEAT_SECONDS: u16 = 60;
 
 const CAPABILITIES: [&str; 9] = [
@@ -87,13 +86,8 @@ impl AmqpSession {
                 self.shares_prefetch = properties.get("product") == Some(KOMBU_PRODUCT.into());
                 self.properties = properties.decode();
                 self.stage = Stage::TuneOk;
-                let tune = &Method::ConnectionTune {
-                    channel_max: CHANNEL_MAX,
-                    frame_max: FRAME_MAX,
-                    heartbeat: HEARTBEAT_SECONDS,
-                };
                 let credentials = Box::new(read_credentials(mechanism, response.0)?);
-                (Command::LogIn(credentials), Reply::Resume(tune))
+                (Command::LogIn(credentials), Reply::LoggedIn)
             }
             (Stage::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 return self.tune(channel_max, frame_max, heartbeat, out);
@@ -115,6 +109,14 @@ impl AmqpSession {
         Ok(())
     }
 
+    pub(super) fn offer_terms(&self) -> Method<'static> {
+        Method::ConnectionTune {
+            channel_max: self.limits.lanes_max,
+            frame_max: self.limits.frame_bytes_max,
+            heartbeat: HEARTBEAT_SECONDS,
+        }
+    }
+
     /// A limit of zero leaves the choice to the broker.
     fn tune(
         &mut self,
@@ -123,17 +125,19 @@ impl AmqpSession {
         heartbeat: u16,
         out: &mut Output,
     ) -> Handled {
-        let frame_max = if frame_max == 0 { FRAME_MAX } else { frame_max };
-        if !(FRAME_MIN..=FRAME_MAX).contains(&frame_max) {
-            let detail = format!("frame_max {frame_max} is not from {FRAME_MIN} to {FRAME_MAX}");
+        let Limits { frame_bytes_max, lanes_max, .. } = self.limits;
+        let frame_max = if frame_max == 0 { frame_bytes_max } else { frame_max };
+        if !(FRAME_MIN..=frame_bytes_max).contains(&frame_max) {
+            let detail =
+                format!("frame_max {frame_max} is not from {FRAME_MIN} to {frame_bytes_max}");
             return Err(NOT_ALLOWED.because(detail));
         }
-        if channel_max > CHANNEL_MAX {
-            let detail = format!("channel_max {channel_max} is higher than {CHANNEL_MAX}");
+        if channel_max > lanes_max {
+            let detail = format!("channel_max {channel_max} is higher than {lanes_max}");
             return Err(NOT_ALLOWED.because(detail));
         }
         self.frame_max = frame_max as usize;
-        self.channel_max = if channel_max == 0 { CHANNEL_MAX } else { channel_max };
+        self.channel_max = if channel_max == 0 { lanes_max } else { channel_max };
         self.stage = Stage::VhostChoice;
         let introduction = Box::new(Introduction {
             version: "0-9-1",

@@ -24,7 +24,7 @@ use crate::codec::frame::{Frame, write_method};
 use crate::codec::method::Method;
 use crate::exception::{
     CHANNEL_ERROR, COMMAND_INVALID, CONNECTION_FORCED, Exception, FRAME_ERROR, NOT_ALLOWED,
-    PRECONDITION_FAILED, UNEXPECTED_FRAME, bad_frame,
+    PRECONDITION_FAILED, RESOURCE_ERROR, UNEXPECTED_FRAME, bad_frame,
 };
 use crate::mapping::Remarks;
 
@@ -33,6 +33,8 @@ type Handled = Result<(), Box<Exception>>;
 
 /// Channel 0 speaks for the whole connection.
 const CONNECTION: u16 = 0;
+/// Up to this size, a body is not worth a look at all the channels.
+const SMALL_BODY_BYTES: u64 = 16 << 10;
 
 pub struct AmqpSession {
     limits: Limits,
@@ -198,16 +200,27 @@ impl AmqpSession {
 
     #[inline]
     fn route_content(&mut self, number: u16, frame: Frame<'_>, out: &mut Output) -> Handled {
-        let limits = self.limits;
         match (number, frame) {
             (CONNECTION, Frame::Heartbeat) => Ok(()),
             (CONNECTION, _) => Err(UNEXPECTED_FRAME.because("content on channel 0")),
             (_, Frame::Header { body_bytes, properties }) => {
-                self.channel(number)?.handle_header(body_bytes, properties, &limits, out)
+                let limits = self.limits;
+                self.channel(number)?.handle_header(body_bytes, properties, &limits, out)?;
+                if body_bytes > SMALL_BODY_BYTES { self.check_arriving_bodies() } else { Ok(()) }
             }
             (_, Frame::Body(bytes)) => self.channel(number)?.handle_body(bytes, out),
             _ => Err(UNEXPECTED_FRAME.because("heartbeat on a channel other than 0")),
         }
+    }
+
+    /// Each channel could hold all but the last byte of a body, for as long as it likes.
+    fn check_arriving_bodies(&self) -> Handled {
+        let max = (self.limits.memory_bytes_max / 4).max(4 * self.limits.message_bytes_max);
+        if self.channels.iter().map(|(_, it)| it.arriving_bytes()).sum::<usize>() > max {
+            let detail = format!("unfinished messages are larger than the limit of {max} bytes");
+            return Err(RESOURCE_ERROR.because(detail));
+        }
+        Ok(())
     }
 
     #[inline]

@@ -21,6 +21,7 @@ pub(super) enum Reply {
     With(&'static Method<'static>),
     /// The same, for a command that paused the input.
     Resume(&'static Method<'static>),
+    LoggedIn,
     QueueDeclared,
     RequesterFound(Name),
     QueuePurged,
@@ -149,6 +150,10 @@ impl AmqpSession {
             (Reply::Resume(method), _) => {
                 out.resume();
                 (*method).clone()
+            }
+            (Reply::LoggedIn, _) => {
+                out.resume();
+                self.offer_terms()
             }
             (Reply::Renewed, _) => {
                 out.resume();

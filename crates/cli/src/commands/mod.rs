@@ -10,6 +10,7 @@ mod exchanges;
 mod explain;
 mod flags;
 mod follow;
+mod health;
 mod links;
 mod manager;
 mod messages;
@@ -60,6 +61,9 @@ pub enum Command {
         "warren status --url https://broker:15671 --ca ca.pem --user ann",
     ])]
     Status(Invocation<status::Status>),
+    /// Succeeds if the broker is up; needs no login
+    #[command(after_help = examples!["warren health", "warren health --ready --url http://broker:15672"])]
+    Health(health::Health),
     /// Says where a message would go, and what it would just miss, without publishing it
     #[command(after_help = examples![
         "warren explain --topic plant/7/temp --as fleet --client-id sensor-7",
@@ -160,6 +164,7 @@ impl Command {
             Self::Pub(it) => publish::run(it.action, &Remote::new(it.remote)?, it.json),
             Self::Sub(it) => subscribe::run(it.action, &Remote::new(it.remote)?, it.json),
             Self::Status(it) => it.manage(status::run),
+            Self::Health(it) => health::run(it),
             Self::Explain(it) => it.manage(explain::run),
             Self::Tap(it) => it.manage(tap::run),
             Self::Queues(it) => it.manage_by_verb(queues::run),

@@ -61,7 +61,11 @@ impl Api {
 
     /// The path is what follows `/api/`.
     pub(crate) fn at(&self, path: &str) -> Call<'_> {
-        let subject = format!("{}/api/{path}", self.remote.url);
+        self.outside_api(&format!("api/{path}"))
+    }
+
+    pub(crate) fn outside_api(&self, path: &str) -> Call<'_> {
+        let subject = format!("{}/{path}", self.remote.url);
         let (path, patience) = (vec![path.into()], Some(SILENCE_MAX));
         Call { api: self, path, query: vec![], header: None, patience, subject }
     }
@@ -146,7 +150,7 @@ impl Call<'_> {
         }
         let (api, mark) = (self.api, if self.query.is_empty() { "" } else { "?" });
         let uri =
-            format!("{}/api/{}{mark}{}", api.remote.url, self.path.join("/"), self.query.join("&"));
+            format!("{}/{}{mark}{}", api.remote.url, self.path.join("/"), self.query.join("&"));
         let mut request = Request::builder()
             .method(method)
             .uri(uri)

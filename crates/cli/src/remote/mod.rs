@@ -10,7 +10,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warren_core::DEFAULT_VHOST;
+use warren_core::{DEFAULT_VHOST, GUEST};
 
 pub(crate) use self::api::{Api, Call};
 pub(crate) use self::login::secret_from;
@@ -35,13 +35,20 @@ pub const VARIABLES: [&str; 6] = [URL, CA, VHOST, USER, PASSWORD, TOKEN];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Broker")]
-pub(crate) struct RemoteFlags {
+pub(crate) struct AddressFlags {
     /// Its HTTP listener [env: WARREN_URL] [default: http://127.0.0.1:15672]
     #[arg(long, global = true)]
     url: Option<String>,
     /// PEM file of the authorities to trust, in place of the system's [env: WARREN_CA]
     #[arg(long, global = true, value_name = "FILE")]
     ca: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Broker")]
+pub(crate) struct RemoteFlags {
+    #[command(flatten)]
+    address: AddressFlags,
     /// [env: WARREN_VHOST] [default: /, and all of them for a list]
     #[arg(long, global = true)]
     vhost: Option<String>,
@@ -59,11 +66,17 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn new(flags: RemoteFlags) -> Result<Self> {
+        let (remote, chosen_vhost) = (Self::at(flags.address)?, or_variable(flags.vhost, VHOST)?);
+        Ok(Self { chosen_vhost, login: Login::new(flags.login)?, ..remote })
+    }
+
+    /// As the guest, whatever the variables say.
+    pub(crate) fn at(flags: AddressFlags) -> Result<Self> {
         Ok(Self {
             url: Url::parse(or_variable(flags.url, URL)?.as_deref().unwrap_or(USUAL_URL))?,
             authorities: or_variable(flags.ca, CA)?,
-            chosen_vhost: or_variable(flags.vhost, VHOST)?,
-            login: Login::new(flags.login)?,
+            chosen_vhost: None,
+            login: Login::Password { user: GUEST.into(), password: GUEST.into() },
         })
     }
 

@@ -1,7 +1,7 @@
 //! openraft's types, and what it needs of a disk and a network. They are the same for every group.
 
 mod log;
-mod network;
+pub(crate) mod network;
 mod seats;
 
 use std::sync::Arc;

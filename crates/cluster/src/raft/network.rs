@@ -45,7 +45,7 @@ pub(crate) enum RaftCall {
 
 /// An [`AppendResult`] on the wire.
 #[derive(Serialize, Deserialize)]
-enum Appended {
+pub(crate) enum Appended {
     Through(Option<LogId>),
     Conflict(LogId, Option<Vec<LogId>>),
     HigherVote(VoteOf<Types>),

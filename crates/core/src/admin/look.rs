@@ -25,7 +25,7 @@ impl Operator {
         let (broker, pressure) = (&self.broker, self.broker.pressure());
         NodeView {
             uptime_ms: broker.uptime_ms(),
-            limits: broker.limits(),
+            limits: *broker.limits(),
             message_bytes: pressure.used() as u64,
             is_short_of_memory: pressure.is_memory_short(),
             is_short_of_disk: broker.store().poll_room(1, Waker::noop()).is_pending(),

@@ -44,6 +44,8 @@ pub struct Broker {
     last_id: AtomicU64,
     notary: Notary,
     started: UnixMillis,
+    /// Of the clients that have logged in.
+    pub(crate) connections: AtomicU64,
     pub(crate) churn: SharedChurn,
     pub(crate) disconnects: Disconnects,
     /// The user of each tap.
@@ -70,7 +72,7 @@ impl Broker {
         now: UnixMillis,
         node: Option<Arc<Node>>,
     ) -> Arc<Self> {
-        let pressure = Arc::new(Pressure::new(limits.memory_bytes_max));
+        let pressure = Arc::new(Pressure::new(&limits));
         let (vhost, clock, stirred) = (DEFAULT_VHOST.into(), Arc::default(), Arc::default());
         let (casebook, federated, bell) = Default::default();
         let resources =
@@ -90,6 +92,7 @@ impl Broker {
             last_id: AtomicU64::new(last_id),
             notary: Notary::default(),
             started: now,
+            connections: AtomicU64::default(),
             churn: SharedChurn::default(),
             disconnects: Disconnects::default(),
             tappers: Mutex::default(),
@@ -107,8 +110,8 @@ impl Broker {
     }
 
     #[inline]
-    pub fn limits(&self) -> Limits {
-        self.limits
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// Lets clients log in with tokens. Only the first call counts.

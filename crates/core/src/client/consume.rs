@@ -28,10 +28,21 @@ impl State {
             return Err(Error::ConsumerExists(consume.label));
         }
         check_label(&consume.label)?;
+        self.check_room_for_consumer()?;
         let key = self.start_consumer(lane, consume)?;
         let Subscription { queue, slot, .. } = &self.subscriptions[key];
         let start = slot.filter(|_| self.role == Role::Agent).and_then(|slot| queue.start_of(slot));
         Ok(start.map_or(Answer::Done, Answer::Reading))
+    }
+
+    fn check_room_for_consumer(&self) -> Result<(), Error> {
+        let max = self.broker.limits().subscriptions_max as usize;
+        // Fetches and ended consumers are among the subscriptions, which are quicker to count.
+        let consumers = || self.lanes.iter().map(|(_, lane)| lane.consumers.len()).sum::<usize>();
+        match self.subscriptions.len() >= max && consumers() >= max {
+            true => Err(Error::TooMany { what: "subscriptions", max }),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn start_consumer(

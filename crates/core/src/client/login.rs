@@ -84,7 +84,7 @@ impl State {
         };
         // First, so that the vhost's deletion either finds this client or has taken its rights.
         self.mailbox.profile.card.lock().vhost = Some(vhost.name.clone());
-        let entered = self.go_into(Arc::clone(&vhost)).and_then(|()| self.count_in(&vhost, &user));
+        let entered = self.go_into(Arc::clone(&vhost)).and_then(|()| self.admit(&vhost, &user));
         if entered.is_err() {
             (self.vhost, self.mailbox.profile.card.lock().vhost) = (None, None);
         }
@@ -98,6 +98,19 @@ impl State {
             true => Err(Error::VhostRefused { vhost: name, user: self.user() }),
             false => Ok(()),
         }
+    }
+
+    fn admit(&mut self, vhost: &Vhost, user: &str) -> Result<(), Error> {
+        let max = self.broker.limits().connections_max.into();
+        if count_up(&self.broker.connections, Some(max)).is_none() {
+            return Err(Error::LimitReached {
+                what: "connection",
+                max,
+                holder: Resource::broker(),
+            });
+        }
+        self.count_in(vhost, user)
+            .inspect_err(|_| _ = self.broker.connections.fetch_sub(1, Relaxed))
     }
 
     fn count_in(&mut self, vhost: &Vhost, user: &str) -> Result<(), Error> {
@@ -153,6 +166,7 @@ impl State {
             usage.clients.lock().remove(&self.id);
             usage.connections.fetch_sub(self.is_connection.into(), Relaxed);
         }
+        self.broker.connections.fetch_sub(self.is_connection.into(), Relaxed);
         self.vhost.iter().filter(|_| self.is_connection).for_each(|it| it.status.note_left());
         self.broker
             .churn

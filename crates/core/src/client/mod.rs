@@ -228,7 +228,7 @@ impl<Token: 'static> Client<Token> {
         &self.state.mailbox.profile.arrival
     }
 
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> &Limits {
         self.state.broker.limits()
     }
 
@@ -483,6 +483,7 @@ fn is_bad_news(answer: &Answer) -> bool {
 impl State {
     fn execute(&mut self, lane: LaneId, command: Command) -> Result<Step, Error> {
         self.authorise(&command)?;
+        self.broker.limits().check_command(&command)?;
         let command = match self.courier.abroad {
             Some(_) => match self.forward(lane, command) {
                 Some(command) => command,

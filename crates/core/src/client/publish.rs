@@ -121,6 +121,7 @@ impl State {
             if !address::resolve(Message::own(&mut publish.message), topology, notary)? {
                 self.authorise_publish(&publish.message, topology)?;
             }
+            self.broker.limits().check_key(&publish.message.subject.text)?;
         }
         if let Some(reply_to) = publish.reply.take()
             && let Some(token) = self.reply_token(*reply_to, topology)?

@@ -1,12 +1,13 @@
 //! A session's subscriptions: bindings of its own queue, and shares in other queues.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{COMMAND_WORK, State, Step};
 use crate::session::Share;
 use crate::{
-    Answer, Assurance, Bind, Binding, Command, Destination, Error, Filter, Pattern, Subscribe,
-    TOPIC_EXCHANGE, TopologyChange, status,
+    Answer, Assurance, Bind, Binding, Command, Destination, Error, Filter, Name, Pattern,
+    Subscribe, TOPIC_EXCHANGE, TopologyChange, status,
 };
 
 /// All of a session's shares are stored again when one changes.
@@ -30,11 +31,13 @@ impl State {
         if !self.is_deciding_on(|change| matches!(change, TopologyChange::Bind(..))) {
             return;
         }
+        // One is under way already.
+        let fitting = subscriptions.iter().take(self.room_for_filters().saturating_sub(1));
         for Subscribe { filter, options, .. } in
-            subscriptions.iter().filter(|it| it.filter.shared_queue.is_none())
+            fitting.filter(|it| it.filter.shared_queue.is_none())
         {
             let binding = self.own_binding(filter.pattern.clone());
-            if self.guard(|guard| guard.subscription(&binding)).is_ok() {
+            if self.check_filter(&binding).is_ok() {
                 self.decide_too(TopologyChange::Bind(binding, options.clone()));
             }
         }
@@ -69,7 +72,11 @@ impl State {
         self.courier.work += COMMAND_WORK + pattern.words().count();
         let queue = shared_queue.clone().unwrap_or_else(|| self.session().name.clone());
         let binding = Binding::new(TOPIC_EXCHANGE, Destination::Queue(queue), pattern.clone());
-        self.guard(|guard| guard.subscription(&binding))?;
+        self.check_filter(&binding)?;
+        if self.room_for_filters() == 0 && !self.has_filter(&binding, shared_queue.as_ref())? {
+            let max = self.broker.limits().subscriptions_max as usize;
+            return Err(Error::TooMany { what: "subscriptions", max });
+        }
         if let Some(queue) = shared_queue {
             // A cluster cannot keep a delivery from another home with the session.
             let most = if self.courier.abroad.is_some() {
@@ -87,6 +94,24 @@ impl State {
             self.attach_consumers()?;
         }
         self.bind(Bind { options, retained, ..Bind::new(binding) }).map(|_| true)
+    }
+
+    fn check_filter(&self, binding: &Binding) -> Result<(), Error> {
+        self.broker.limits().check_pattern(&binding.pattern)?;
+        self.guard(|guard| guard.subscription(binding))
+    }
+
+    fn room_for_filters(&mut self) -> usize {
+        let (max, session) = (self.broker.limits().subscriptions_max as usize, self.session());
+        let own = session.queue.as_ref().map_or(0, |queue| queue.binding_count.load(Relaxed));
+        max.saturating_sub(own as usize + session.shares.len())
+    }
+
+    fn has_filter(&mut self, binding: &Binding, shared: Option<&Name>) -> Result<bool, Error> {
+        Ok(match shared {
+            Some(queue) => self.session().shares.iter().any(|share| share.queue == *queue),
+            None => self.vhost()?.topology.read().has_binding(binding),
+        })
     }
 
     fn share(&mut self, share: Share) -> Result<(), Error> {

@@ -90,7 +90,8 @@ impl Broker {
         now: crate::UnixMillis,
     ) -> Arc<Self> {
         wire::learn_encodings(encodings);
-        let transaction_bytes_max = TRANSACTION_BYTES_MAX.max(2 * limits.message_bytes_max);
+        let replicable = TRANSACTION_BYTES_MAX.max(2 * limits.message_bytes_max);
+        let transaction_bytes_max = limits.transaction_bytes_max.min(replicable);
         let (agenda, gate, groups, base, queues, register, board) = Default::default();
         let node = Node { agenda, gate, groups, base, queues, register, board };
         Self::starting(Limits { transaction_bytes_max, ..limits }, store, 0, now, Some(node.into()))

@@ -90,22 +90,38 @@ pub(crate) struct Stirred {
     /// Until somebody samples, the list would only grow.
     is_wanted: AtomicBool,
     /// Nothing else is locked while this is.
-    queues: Mutex<Vec<(Name, QueueId, Weak<Queue>)>>,
+    queues: Mutex<Vec<Stir>>,
+}
+
+struct Stir {
+    vhost: Name,
+    id: QueueId,
+    queue: Weak<Queue>,
+    /// Whether the sampler has figures of it, which its end must clear.
+    is_known: bool,
 }
 
 impl Stirred {
     #[inline]
-    pub(super) fn add(&self, queue: &Arc<Queue>) -> bool {
-        self.is_wanted.load(Relaxed).then(|| self.push(queue)).is_some()
+    pub(super) fn add(&self, queue: &Arc<Queue>, is_known: bool) -> bool {
+        self.is_wanted.load(Relaxed).then(|| self.push(queue, is_known)).is_some()
     }
 
-    fn push(&self, queue: &Arc<Queue>) {
-        self.queues.lock().push((queue.vhost().clone(), queue.spec.id, Arc::downgrade(queue)));
+    fn push(&self, queue: &Arc<Queue>, is_known: bool) {
+        let mut queues = self.queues.lock();
+        if queues.len() == queues.capacity() {
+            // Or queues that come and go between two samples would keep their memory until the second.
+            queues.retain(|it| it.is_known || it.queue.strong_count() > 0);
+            let kept = queues.len();
+            queues.reserve(kept);
+        }
+        let (vhost, id) = (queue.vhost().clone(), queue.spec.id);
+        queues.push(Stir { vhost, id, queue: Arc::downgrade(queue), is_known });
     }
 
     pub(crate) fn take_for_peers(&self) -> Vec<QueueId> {
         let queues = mem::take(&mut *self.queues.lock());
-        let queues = queues.into_iter().filter_map(|(.., queue)| queue.upgrade());
+        let queues = queues.into_iter().filter_map(|it| it.queue.upgrade());
         queues.inspect(|it| it.locked.lock().is_stirred[1] = false).map(|it| it.spec.id).collect()
     }
 
@@ -121,7 +137,7 @@ impl Stirred {
             drop(locked);
             is_listed.then(|| queue.figures())
         };
-        let entry = |(vhost, id, queue)| (vhost, id, figures(queue).unwrap_or_default());
+        let entry = |Stir { vhost, id, queue, .. }| (vhost, id, figures(queue).unwrap_or_default());
         queues.into_iter().map(entry).collect()
     }
 }
@@ -129,9 +145,9 @@ impl Stirred {
 impl Queue {
     #[inline]
     pub(super) fn note_stirred(self: &Arc<Self>, [here, for_peers]: &mut [bool; 2]) {
-        *here = *here || self.resources.stirred.add(self);
+        *here = *here || self.resources.stirred.add(self, true);
         if !mem::replace(for_peers, true) {
-            self.resources.node.iter().for_each(|node| node.board.stirred.push(self));
+            self.resources.node.iter().for_each(|node| node.board.stirred.push(self, false));
         }
     }
 

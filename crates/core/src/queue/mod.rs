@@ -15,7 +15,7 @@ mod work;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 use thin_vec::ThinVec;
@@ -70,6 +70,8 @@ pub(crate) struct Queue {
     resources: Arc<Resources>,
     /// Most queues never reach the log, which then need not hear of their end.
     is_in_log: AtomicBool,
+    /// Of those that lead to it. It changes only under its topology's write lock.
+    pub(crate) binding_count: AtomicU32,
     /// Never hold two queues' locks at once.
     locked: Mutex<Locked>,
 }
@@ -181,6 +183,7 @@ impl Queue {
         let queue = Arc::new(Self {
             memory: rules.deduplication.is_some().then(Box::default),
             is_in_log: spec.outlives_restart().into(),
+            binding_count: AtomicU32::default(),
             locked: Mutex::new(Locked {
                 rules,
                 counts: Seldom::default(),
@@ -192,6 +195,9 @@ impl Queue {
             resources,
         });
         queue.resources.node.as_ref().inspect(|node| node.enrol(&queue));
+        let mut locked = queue.locked.lock();
+        locked.is_stirred[0] = queue.resources.stirred.add(&queue, false);
+        drop(locked);
         queue.note_use(&mut Fallout::default());
         queue
     }

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Exchange, RESERVED_PREFIX, Topology, equivalence, exchange_rules, queue_rules};
 use crate::error::Resource;
@@ -283,6 +284,7 @@ impl Topology {
             Destination::Queue(name) => self.queues.get(name).cloned(),
             Destination::Exchange(_) => None,
         };
+        queue.as_ref().inspect(|queue| _ = queue.binding_count.fetch_add(1, Relaxed));
         let binding = Arc::new(binding);
         let place = source.index.edit(&binding.pattern, |routes| {
             routes.push(Route { binding: Arc::clone(&binding), options, queue });
@@ -334,7 +336,8 @@ impl Topology {
         }
         let source = self.exchanges.get_mut(&binding.source)?;
         source.index.edit(&binding.pattern, |routes| {
-            routes.swap_remove(place);
+            let Route { queue, .. } = routes.swap_remove(place);
+            queue.inspect(|queue| _ = queue.binding_count.fetch_sub(1, Relaxed));
             if let Some(moved) = routes.get(place) {
                 self.bindings.insert(Arc::clone(&moved.binding), place);
             }

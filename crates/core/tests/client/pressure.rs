@@ -8,13 +8,9 @@ use crate::store::*;
 use crate::support::*;
 
 /// With it, a queue without a consumer keeps 512 bytes in memory, and one with a consumer 16 KiB.
-const SMALL: Limits = Limits {
-    hashing: Hashing::Sha256,
-    message_bytes_max: 16 << 20,
-    consumer_timeout_ms: None,
-    transaction_bytes_max: 1 << 30,
-    memory_bytes_max: 1 << 20,
-};
+fn small() -> Limits {
+    Limits { consumer_timeout_ms: None, memory_bytes_max: 1 << 20, ..Limits::default() }
+}
 
 fn transient(queue: &str, body: &str) -> Command {
     let message = Message { persistent: false, ..message("", Subject::dotted(queue), body) };
@@ -27,7 +23,7 @@ fn numbered(count: usize) -> Vec<String> {
 
 #[test]
 fn a_backlog_goes_through_the_log_in_order_and_leaves_nothing_there() {
-    let (store, broker) = Gated::with_broker(SMALL);
+    let (store, broker) = Gated::with_broker(small());
     let mut client = Tester::new(&broker);
     client.fill("q", &[]);
     let bodies = numbered(1000);
@@ -49,7 +45,7 @@ fn a_backlog_goes_through_the_log_in_order_and_leaves_nothing_there() {
 
 #[test]
 fn a_message_that_overflows_several_queues_is_logged_once_and_ends_with_them() {
-    let (store, broker) = Gated::with_broker(SMALL);
+    let (store, broker) = Gated::with_broker(small());
     let mut client = Tester::new(&broker);
     for name in ["a", "b", "c"] {
         client.declare(DeclareQueue::private(QueueName::Chosen(name.into())));
@@ -68,7 +64,7 @@ fn a_message_that_overflows_several_queues_is_logged_once_and_ends_with_them() {
 
 #[test]
 fn nothing_overtakes_a_message_that_is_being_loaded() {
-    let (store, broker) = Gated::with_broker(SMALL);
+    let (store, broker) = Gated::with_broker(small());
     let [mut client, mut fetcher] = [(); 2].map(|()| Tester::new(&broker));
     let large = "m".repeat(1000);
     client.fill("q", &[&large]);
@@ -87,7 +83,7 @@ fn nothing_overtakes_a_message_that_is_being_loaded() {
 
 #[test]
 fn what_was_purged_during_its_load_is_not_delivered_and_nor_is_what_is_damaged() {
-    let (store, broker) = Gated::with_broker(SMALL);
+    let (store, broker) = Gated::with_broker(small());
     let mut client = Tester::new(&broker);
     let large = "m".repeat(1000);
     client.fill("q", &[&large]);
@@ -105,7 +101,7 @@ fn what_was_purged_during_its_load_is_not_delivered_and_nor_is_what_is_damaged()
 
 #[test]
 fn unsettled_deliveries_past_a_limit_are_left_to_the_log_and_regain_their_places() {
-    let limits = Limits { memory_bytes_max: 32 << 20, ..SMALL };
+    let limits = Limits { memory_bytes_max: 32 << 20, ..small() };
     let (store, broker) = Gated::with_broker(limits);
     let mut client = Tester::new(&broker);
     client.fill("q", &[]);
@@ -168,7 +164,7 @@ fn only_so_much_of_a_held_publisher_is_taken() {
 #[test]
 fn the_memory_budget_holds_publishers_until_consumers_ack_or_leave() {
     for end in [Command::Settle(Settle::one(1, Outcome::Accept)), Command::CloseLane] {
-        let broker = with_guest(Broker::in_memory(SMALL));
+        let broker = with_guest(Broker::in_memory(small()));
         let [mut publisher, mut worker] = [(); 2].map(|()| Tester::new(&broker));
         publisher.fill("q", &[]);
         worker.ok(consumer("q", AckMode::Always, 0));
@@ -243,7 +239,7 @@ fn a_commit_waits_for_disk_only_if_it_publishes() {
 
 #[test]
 fn open_transactions_cannot_fill_the_budget_together() {
-    let broker = with_guest(Broker::in_memory(SMALL));
+    let broker = with_guest(Broker::in_memory(small()));
     let [mut first, mut second] = [(); 2].map(|()| Tester::new(&broker));
     let publish = || {
         let transaction = Some(TransactionId(0));

@@ -44,7 +44,7 @@ impl World {
     /// The world after a crash that came when this many groups of records were safe.
     pub(crate) fn crashed_at(&self, groups: usize, downtime_ms: u64) -> Self {
         let now = UnixMillis(self.now.0 + downtime_ms);
-        Self::of(self.store.restart(groups, self.broker.limits(), now), now)
+        Self::of(self.store.restart(groups, *self.broker.limits(), now), now)
     }
 
     pub(crate) fn restart(&mut self, downtime_ms: u64) {

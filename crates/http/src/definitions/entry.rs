@@ -12,60 +12,90 @@ use serde_json::value::RawValue;
 use warren_core::Name;
 
 use crate::error::{ApiError, Reply};
-use crate::input::{interpret, parse};
+use crate::input::{interpret, parse_text};
 use crate::lenient::Object;
 
 const ORIGIN: &str = "original_vhost_name";
 
-pub(super) struct File(BTreeMap<String, Box<RawValue>>);
+pub(super) struct File<'a> {
+    whole: Span<'a>,
+    fields: BTreeMap<String, &'a RawValue>,
+}
 
-impl File {
-    pub(super) fn read(bytes: &[u8]) -> Reply<Self> {
-        let whole: Box<RawValue> = parse(bytes)?;
-        let fields = serde_json::from_str(whole.get());
-        fields.map(Self).map_err(|_| ApiError::bad_request("definitions must be a JSON object"))
+/// A part of the file, and the line on which it starts.
+#[derive(Clone, Copy)]
+struct Span<'a> {
+    text: &'a str,
+    line: usize,
+}
+
+impl<'a> Span<'a> {
+    /// From `part`, which lies within it, to its end.
+    fn skip_to(self, part: &RawValue) -> Self {
+        let (before, text) =
+            self.text.split_at(part.get().as_ptr().addr() - self.text.as_ptr().addr());
+        Self { text, line: self.line + before.matches('\n').count() }
+    }
+}
+
+impl<'a> File<'a> {
+    pub(super) fn read(text: &'a str) -> Reply<Self> {
+        let (whole, value) = (Span { text, line: 1 }, parse_text::<&RawValue>(text)?);
+        let fields = serde_json::from_str(value.get())
+            .map_err(|_| ApiError::bad_request("definitions must be a JSON object"))?;
+        Ok(Self { whole, fields })
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.fields.is_empty()
     }
 
     pub(super) fn has(&self, field: &str) -> bool {
-        self.0.contains_key(field)
+        self.fields.contains_key(field)
     }
 
     /// The vhost that it is the export of, if it says so.
-    pub(super) fn origin(&self) -> Option<Entry> {
-        let field = |name: &str| serde_json::from_str::<Json>(self.0.get(name)?.get()).ok();
-        let name = field(ORIGIN)?;
-        let place = Place { list: ORIGIN, index: None, name: name.as_str().map(Name::from) };
+    pub(super) fn origin(&self) -> Option<Entry<'a>> {
+        let field = |name: &str| serde_json::from_str::<Json>(self.fields.get(name)?.get()).ok();
+        let (name, line) = (field(ORIGIN)?, self.whole.skip_to(self.fields[ORIGIN]).line);
+        let place = Place { line, list: ORIGIN, index: None, name: name.as_str().map(Name::from) };
         let given =
             ["metadata", "limits"].into_iter().filter_map(|it| Some((it.into(), field(it)?)));
-        Some(Entry { place, fields: given.chain([("name".into(), name)]).collect() })
+        let fields = given.chain([("name".into(), name)]).collect();
+        Some(Entry { place, text: "", fields })
     }
 
     /// They are parsed one by one, since all at once would take many times the file's size.
-    pub(super) fn entries(&self, list: &'static str) -> Reply<impl Iterator<Item = Reply<Entry>>> {
-        let text = self.0.get(list).map_or("null", |raw| raw.get());
-        let items: Option<Vec<&RawValue>> = serde_json::from_str(text)
-            .map_err(|_| ApiError::bad_request(format!("{list} must be a list")))?;
+    pub(super) fn entries(
+        &self,
+        list: &'static str,
+    ) -> Reply<impl Iterator<Item = Reply<Entry<'a>>>> {
+        let raw = self.fields.get(list);
+        let mut rest = raw.map_or(self.whole, |raw| self.whole.skip_to(raw));
+        let items: Option<Vec<&RawValue>> = serde_json::from_str(raw.map_or("null", |it| it.get()))
+            .map_err(|_| {
+                ApiError::bad_request(format!("line {}: {list} must be a list", rest.line))
+            })?;
         Ok(items.into_iter().flatten().enumerate().map(move |(index, item)| {
-            let place = Place { list, index: Some(index), name: None };
+            rest = rest.skip_to(item);
+            let place = Place { line: rest.line, list, index: Some(index), name: None };
             let fields: Object = serde_json::from_str(item.get())
                 .map_err(|_| place.blame("it must be an object"))?;
             let name =
                 ["name", "user", "destination"].iter().find_map(|it| fields.get(*it)?.as_str());
-            Ok(Entry { place: Place { name: name.map(Into::into), ..place }, fields })
+            let place = Place { name: name.map(Into::into), ..place };
+            Ok(Entry { place, text: item.get(), fields })
         }))
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct Entry<'a> {
     pub(super) place: Place,
+    text: &'a str,
     fields: Object,
 }
 
-impl Entry {
+impl Entry<'_> {
     pub(super) fn text(&self, field: &str) -> Reply<&str> {
         let text = self.fields.get(field).and_then(|it| it.as_str());
         text.ok_or_else(|| ApiError::bad_request(format!("it needs a string `{field}`")))
@@ -74,10 +104,21 @@ impl Entry {
     pub(super) fn spec<T: DeserializeOwned>(&self) -> Reply<T> {
         interpret(&self.fields)
     }
+
+    /// Names the line of the field that the problem starts with, or else the entry's first.
+    pub(super) fn blame(&self, problem: impl Display) -> ApiError {
+        let (problem, own) = (problem.to_string(), Span { text: self.text, line: self.place.line });
+        let fields: BTreeMap<String, &RawValue> =
+            serde_json::from_str(self.text).unwrap_or_default();
+        let field = problem.split([':', '.', '[']).next().and_then(|name| fields.get(name));
+        let line = field.map_or(own, |field| own.skip_to(field)).line;
+        Place { line, ..self.place.clone() }.blame(problem)
+    }
 }
 
 #[derive(Clone)]
 pub(super) struct Place {
+    line: usize,
     list: &'static str,
     index: Option<usize>,
     name: Option<Name>,
@@ -85,7 +126,7 @@ pub(super) struct Place {
 
 impl Place {
     pub(super) fn blame(&self, problem: impl Display) -> ApiError {
-        ApiError::bad_request(format!("{self}: {problem}"))
+        ApiError::bad_request(format!("line {}: {self}: {problem}", self.line))
     }
 }
 

@@ -12,6 +12,7 @@ use warren_core::{
 use super::entry::{Entry, File, Place};
 use crate::MQTT_QUEUE_PREFIX;
 use crate::error::{ApiError, Reply};
+use crate::input::text_of;
 use crate::spec::{
     BindingSpec, ExchangeFlags, ParameterSpec, ParameterValue, PermissionSpec, PolicySpec,
     QueueFlags, Setting, TopicPermissionSpec, UserSpec, VhostSpec,
@@ -27,7 +28,7 @@ const FOREIGN_EXCHANGES: [&str; 5] =
 const OWN_GLOBAL_PARAMETERS: [&str; 2] = ["internal_cluster_id", "imported_definition_hash_value"];
 
 const USERS: &str = "users";
-type Add = fn(&mut Plan<'_>, &Entry) -> Reply<()>;
+type Add = fn(&mut Plan<'_>, &Entry<'_>) -> Reply<()>;
 /// After the users. Each list needs only those before it.
 const OF_BROKER: [(&str, Add); 4] = [
     ("vhosts", |plan, entry| plan.add_vhost(entry)),
@@ -50,7 +51,8 @@ pub(crate) async fn import(
     vhost: Option<&str>,
     bytes: &[u8],
 ) -> Reply<Vec<String>> {
-    let file = File::read(bytes)?;
+    let text = text_of(bytes)?;
+    let file = File::read(&text)?;
     let lists = Vec::from_iter(OF_BROKER.iter().chain(&OF_VHOST).map(|it| it.0).chain([USERS]));
     if !file.is_empty() && !lists.iter().any(|list| file.has(list)) {
         return Err(ApiError::bad_request(format!("the file has none of {}", lists.join(", "))));
@@ -63,12 +65,12 @@ pub(crate) async fn import(
         }
     } else {
         if let Some(entry) = file.origin() {
-            plan.add_vhost(&entry).map_err(|error| entry.place.blame(error))?;
+            plan.add_vhost(&entry).map_err(|error| entry.blame(error))?;
             plan.origin = Some(entry.text("name")?.into());
         }
         for entry in file.entries(USERS)? {
             let entry = entry?;
-            plan.add_user(&entry).await.map_err(|error| entry.place.blame(error))?;
+            plan.add_user(&entry).await.map_err(|error| entry.blame(error))?;
         }
         plan.add_lists(&file, &OF_BROKER)?;
     }
@@ -111,11 +113,11 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn add_lists(&mut self, file: &File, lists: &[(&'static str, Add)]) -> Reply<()> {
+    fn add_lists(&mut self, file: &File<'_>, lists: &[(&'static str, Add)]) -> Reply<()> {
         for (list, add) in lists {
             for entry in file.entries(list)? {
                 let entry = entry?;
-                add(self, &entry).map_err(|error| entry.place.blame(error))?;
+                add(self, &entry).map_err(|error| entry.blame(error))?;
             }
         }
         Ok(())
@@ -134,12 +136,12 @@ impl<'a> Plan<'a> {
         Ok(warnings)
     }
 
-    fn push(&mut self, entry: &Entry, change: Change) {
+    fn push(&mut self, entry: &Entry<'_>, change: Change) {
         self.changes.push(change);
         self.places.push(entry.place.clone());
     }
 
-    fn push_in_vhost(&mut self, entry: &Entry, change: impl Into<TopologyChange>) -> Reply<()> {
+    fn push_in_vhost(&mut self, entry: &Entry<'_>, change: impl Into<TopologyChange>) -> Reply<()> {
         let change = Change::Topology { vhost: self.vhost(entry)?, change: change.into() };
         self.push(entry, change);
         Ok(())
@@ -152,19 +154,19 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn skip(&mut self, entry: &Entry, what: Destination, reason: &str) -> Reply<()> {
+    fn skip(&mut self, entry: &Entry<'_>, what: Destination, reason: &str) -> Reply<()> {
         self.skipped.insert((self.vhost(entry)?, what));
         self.warn(&entry.place, format_args!("skipped, since {reason}"));
         Ok(())
     }
 
-    fn vhost(&self, entry: &Entry) -> Reply<Name> {
+    fn vhost(&self, entry: &Entry<'_>) -> Reply<Name> {
         let vhost = self.target.or(entry.text("vhost").ok()).or(self.origin.as_deref());
         let problem = "it names no vhost; post one vhost's export to /api/definitions/VHOST";
         vhost.map(Name::from).ok_or_else(|| ApiError::bad_request(problem))
     }
 
-    async fn add_user(&mut self, entry: &Entry) -> Reply<()> {
+    async fn add_user(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let (name, spec) = (entry.text("name")?, entry.spec::<UserSpec>()?);
         let hash = spec.hash(self.operator).await?;
         let user = spec.user(name, hash, self.operator.user_named(name)?.as_ref());
@@ -172,7 +174,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn add_vhost(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_vhost(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let name = entry.text("name")?;
         let settings = self.settings.entry(name.into()).or_default();
         entry.spec::<VhostSpec>()?.apply(settings)?;
@@ -182,15 +184,15 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn add_permission(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_permission(&mut self, entry: &Entry<'_>) -> Reply<()> {
         self.push_in_vhost(entry, entry.spec::<PermissionSpec>()?.grant(entry.text("user")?)?)
     }
 
-    fn add_topic_permission(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_topic_permission(&mut self, entry: &Entry<'_>) -> Reply<()> {
         self.push_in_vhost(entry, entry.spec::<TopicPermissionSpec>()?.grant(entry.text("user")?)?)
     }
 
-    fn add_global_parameter(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_global_parameter(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let name = entry.text("name")?;
         if name.starts_with("mqtt_") {
             self.warn(&entry.place, "kept without effect; an MQTT client logs in as VHOST:USER");
@@ -201,7 +203,12 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn add_policy(&mut self, entry: &Entry, kind: PolicyKind, mut spec: PolicySpec) -> Reply<()> {
+    fn add_policy(
+        &mut self,
+        entry: &Entry<'_>,
+        kind: PolicyKind,
+        mut spec: PolicySpec,
+    ) -> Reply<()> {
         let unknown = spec.definition.keys().filter(|key| !Policy::is_known_key(key));
         let unknown = Vec::from_iter(unknown.map(String::as_str)).join(", ");
         spec.definition.retain(|key, _| Policy::is_known_key(key));
@@ -217,7 +224,7 @@ impl<'a> Plan<'a> {
         self.push_in_vhost(entry, spec.put(kind, entry.text("name")?)?)
     }
 
-    fn add_parameter(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_parameter(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let spec: ParameterSpec = entry.spec()?;
         let component = &spec.component;
         match spec.setting(entry.text("name")?)? {
@@ -246,7 +253,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn add_exchange(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_exchange(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let name = entry.text("name")?;
         let is_built_in = name.is_empty() || name.starts_with(RESERVED_PREFIX);
         if is_built_in || self.operator.exchange(&self.vhost(entry)?, name).is_ok() {
@@ -267,7 +274,7 @@ impl<'a> Plan<'a> {
         self.push_in_vhost(entry, TopologyChange::AddExchange(flags.spec(name)?))
     }
 
-    fn add_queue(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_queue(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let (name, vhost) = (entry.text("name")?, self.vhost(entry)?);
         if name.starts_with(RESERVED_PREFIX) || self.operator.queue(&vhost, name).is_ok() {
             return Ok(());
@@ -293,7 +300,7 @@ impl<'a> Plan<'a> {
         self.push_in_vhost(entry, TopologyChange::AddQueue(spec))
     }
 
-    fn add_binding(&mut self, entry: &Entry) -> Reply<()> {
+    fn add_binding(&mut self, entry: &Entry<'_>) -> Reply<()> {
         let (binding, vhost) = (entry.spec::<BindingSpec>()?.binding(), self.vhost(entry)?);
         for end in [Destination::Exchange(binding.source.clone()), binding.destination.clone()] {
             let (name, exists) = match &end {

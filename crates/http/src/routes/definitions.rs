@@ -14,9 +14,6 @@ use crate::openapi::{Routes, also_at};
 use crate::properties_key::escaped;
 use crate::reply::{Done, One, Responses};
 
-/// Some 300,000 queues with a binding each.
-const DEFINITIONS_BYTES_MAX: usize = 128 << 20;
-
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(export, import))
@@ -65,7 +62,7 @@ impl IntoResponses for Exported {
 async fn import(call: Call, Segments(scope): Segments<Scope>, request: Request) -> Reply<Imported> {
     // The core would ask only after the body has been read.
     call.operator.require(Tag::Administrator)?;
-    let bytes = read_upload(request, DEFINITIONS_BYTES_MAX).await?;
+    let bytes = read_upload(request, call.api.node.body_limits.definitions_bytes_max).await?;
     let _amending = call.api.amending.lock().await;
     let import =
         async move |call: &Call| definitions::import(&call.operator, scope.vhost(), &bytes).await;

@@ -8,13 +8,13 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use warren_core::{
-    Answer, Command, Fetched, Outcome, Publish, Selection, Settle, UnixMillis, Verdict,
+    Answer, Command, Fetched, Limits, Outcome, Publish, Selection, Settle, UnixMillis, Verdict,
 };
 
 use super::exchanges::ExchangePath;
 use crate::call::Call;
 use crate::error::{ApiError, Reply};
-use crate::input::{BODY_BYTES_MAX, BODY_TIME_MAX, Json, Segments, parse, read_body};
+use crate::input::{BODY_TIME_MAX, Json, Segments, parse, read_body};
 use crate::lenient;
 use crate::mapping::BasicProperties;
 use crate::openapi::Routes;
@@ -41,12 +41,14 @@ struct Publication {
 }
 
 impl Publication {
-    fn into_publish(self, exchange: &str, now: UnixMillis) -> Reply<Publish> {
+    fn into_publish(self, exchange: &str, limits: &Limits, now: UnixMillis) -> Reply<Publish> {
         let text = self.properties.as_deref().map_or("null", RawValue::get);
         let invalid =
             |problem: &dyn Display| ApiError::bad_request(format!("properties: {problem}"));
-        if text.len() > BODY_BYTES_MAX {
-            return Err(invalid(&format_args!("longer than the limit of {BODY_BYTES_MAX} bytes")));
+        // It may be indented, or escaped. The core checks the size that is stored.
+        let max = 4 * limits.properties_bytes_max as usize;
+        if text.len() > max {
+            return Err(invalid(&format_args!("longer than the limit of {max} bytes")));
         }
         let properties: BasicProperties =
             lenient::object(&mut Deserializer::from_str(text)).map_err(|error| invalid(&error))?;
@@ -54,7 +56,10 @@ impl Publication {
             PayloadEncoding::String => self.payload.into_bytes(),
             PayloadEncoding::Base64 => from_base64(self.payload)?,
         };
-        properties.publish(exchange, subject(self.routing_key, self.topic)?, body, now)
+        let subject = subject(self.routing_key, self.topic)?;
+        let publish = properties.publish(exchange, subject, body, now)?;
+        let depth = publish.message.neutral_properties().headers.depth();
+        limits.check_depth(depth).map(|()| publish).map_err(|error| invalid(&error))
     }
 }
 
@@ -73,10 +78,11 @@ async fn publish(
 ) -> Reply<One<Published>> {
     let mut commands = call.enter(&vhost)?;
     // Room for base64, or for some escapes.
-    let bytes_max = 2 * call.api.broker.limits().message_bytes_max + BODY_BYTES_MAX;
+    let limits = *call.api.broker.limits();
+    let bytes_max = 2 * limits.message_bytes_max + call.api.node.body_limits.usual_bytes_max;
     let body = read_body(request.into_body(), bytes_max, BODY_TIME_MAX).await?;
     let now = (call.api.node.clock)();
-    let read = move || parse::<Publication>(&body)?.into_publish(&exchange, now);
+    let read = move || parse::<Publication>(&body)?.into_publish(&exchange, &limits, now);
     let publish = call.prepare(read).await?;
     match commands.run(Command::Publish(publish)).await? {
         Answer::Published(Verdict::Refused) => {

@@ -26,11 +26,11 @@ type Output = warren_transport::Output<Token>;
 type Handled = Result<(), Violation>;
 
 const LANE: LaneId = LaneId(0);
-/// What a packet may hold besides the largest payload: the longest topic, and properties.
-const PACKET_OVERHEAD_MAX: usize = 128 * 1024;
 
 pub struct MqttSession {
     payload_bytes_max: usize,
+    /// What a packet may hold besides.
+    envelope_bytes_max: u32,
     version: Version,
     is_connected: bool,
     /// Whether its session was to outlive the connection.
@@ -75,6 +75,7 @@ impl Session for MqttSession {
     fn new(limits: Limits) -> Self {
         Self {
             payload_bytes_max: limits.message_bytes_max,
+            envelope_bytes_max: limits.envelope_bytes_max() as u32,
             version: Version::V3,
             is_connected: false,
             is_kept: false,
@@ -213,7 +214,7 @@ impl MqttSession {
     }
 
     fn incoming_bytes_max(&self) -> usize {
-        VARIABLE_INTEGER_MAX.min(self.payload_bytes_max + PACKET_OVERHEAD_MAX)
+        VARIABLE_INTEGER_MAX.min(self.payload_bytes_max + self.envelope_bytes_max as usize)
     }
 
     /// Refuses a payload that is over the limit as soon as the fields before it show its size.

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use warren_cluster::{Cluster, MEMBERS_MAX};
+use warren_core::Limits;
 use warren_transport::TlsSettings;
 
-use super::SettingsError;
-use super::layer::Layer;
-use super::trust::{check_needs, path};
+use super::Reading;
+use super::reader::Reader;
+use super::trust::own_certificate;
+use super::values::{Parsed, filled, listen, path};
 
 /// A message is replicated in one piece, and all groups wait while that is written.
 const MESSAGE_BYTES_MAX: usize = 64 << 20;
@@ -27,48 +28,35 @@ pub(crate) struct ClusterSettings {
     pub(crate) tls: Option<(TlsSettings, PathBuf)>,
 }
 
-/// A node's name and address.
-#[derive(Clone, Debug)]
-pub(super) struct Peer(String, String);
-
-impl FromStr for Peer {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (name, address) =
-            text.split_once('=').ok_or(format!("'{text}' is not NAME=HOST:PORT"))?;
-        Cluster::check_member(name, address).map_err(|cause| format!("'{text}': {cause}"))?;
-        Ok(Self(name.into(), address.into()))
-    }
-}
-
-pub(super) fn cluster(layer: &mut Layer) -> Result<Option<ClusterSettings>, SettingsError> {
-    check_needs!(layer:
-        node needs cluster,
-        peer needs cluster,
-        cluster_secret_file needs cluster,
-        cluster_tls_certificate needs cluster,
-        cluster needs node,
-        cluster needs cluster_secret_file,
-        cluster_tls_key needs cluster_tls_certificate,
-        cluster_tls_ca needs cluster_tls_certificate,
-        cluster_tls_certificate needs cluster_tls_ca,
-    );
-    let (Some(node), Some(listen), Some(secret_file)) =
-        (layer.node.take(), layer.cluster.take(), path(&layer.cluster_secret_file))
-    else {
+pub(super) fn cluster(
+    reader: &mut Reader<'_>,
+    limits: &Limits,
+) -> Reading<Option<ClusterSettings>> {
+    let node = reader.optional("node", filled)?;
+    let listen = reader.optional("cluster", fixed_address)?;
+    let listed = reader.has("peer").then(|| reader.list("peer", peer)).transpose()?;
+    let secret_file = reader.optional("cluster_secret_file", path)?;
+    reader.check_needs(&[
+        ("node", "cluster"),
+        ("peer", "cluster"),
+        ("cluster_secret_file", "cluster"),
+        ("cluster_tls_certificate", "cluster"),
+        ("cluster", "node"),
+        ("cluster", "cluster_secret_file"),
+        ("cluster_tls_key", "cluster_tls_certificate"),
+        ("cluster_tls_ca", "cluster_tls_certificate"),
+        ("cluster_tls_certificate", "cluster_tls_ca"),
+    ])?;
+    let (Some(node), Some(listen), Some(secret_file)) = (node, listen, secret_file) else {
         return Ok(None);
     };
-    let (node, listen) = (node.0.0, listen.0.0.filter(|it| it.port() != 0));
-    let listen =
-        listen.ok_or(SettingsError("cluster needs an address with a fixed port".into()))?;
-    if layer.max_message_size.as_ref().is_some_and(|size| size.0.0 > MESSAGE_BYTES_MAX) {
-        return Err(SettingsError("max_message_size can be at most 64MiB in a cluster".into()));
+    if limits.message_bytes_max > MESSAGE_BYTES_MAX {
+        return Err(reader.blame("max_message_size", "it can be at most 64MiB in a cluster"));
     }
     let mut peers = BTreeMap::new();
-    for Peer(name, address) in layer.peer.take().into_iter().flat_map(|list| list.0) {
+    for (name, address) in listed.into_iter().flatten() {
         if peers.insert(name.clone(), address.clone()).is_some_and(|other| other != address) {
-            return Err(SettingsError(format!("peer gives {name} two addresses")));
+            return Err(reader.blame("peer", format_args!("it gives {name} two addresses")));
         }
     }
     // It may be among them, so that all nodes can have one list.
@@ -76,16 +64,22 @@ pub(super) fn cluster(layer: &mut Layer) -> Result<Option<ClusterSettings>, Sett
         true => format!("{node}:{}", listen.port()),
         false => listen.to_string(),
     });
-    Cluster::check_member(&node, &address)
-        .map_err(|cause| SettingsError(format!("node: {cause}")))?;
+    Cluster::check_member(&node, &address).map_err(|cause| reader.blame("node", cause))?;
     if peers.len() >= MEMBERS_MAX {
-        return Err(SettingsError(format!("peer: a cluster has at most {MEMBERS_MAX} nodes")));
+        return Err(reader.blame("peer", format_args!("a cluster has at most {MEMBERS_MAX} nodes")));
     }
-    let own = path(&layer.cluster_tls_certificate).map(|certificate| TlsSettings {
-        key: path(&layer.cluster_tls_key).unwrap_or_else(|| certificate.clone()),
-        certificate,
-        clients: None,
-    });
-    let tls = own.zip(path(&layer.cluster_tls_ca));
+    let own = own_certificate(reader, "cluster_tls_certificate", "cluster_tls_key")?;
+    let tls = own.zip(reader.optional("cluster_tls_ca", path)?);
     Ok(Some(ClusterSettings { node, listen, address, peers, secret_file, tls }))
+}
+
+fn fixed_address(text: &str) -> Parsed<SocketAddr> {
+    listen(text)?.filter(|it| it.port() != 0).ok_or("it needs an address with a fixed port".into())
+}
+
+/// A node's name and address.
+fn peer(text: &str) -> Parsed<(String, String)> {
+    let (name, address) = text.split_once('=').ok_or(format!("'{text}' is not NAME=HOST:PORT"))?;
+    Cluster::check_member(name, address).map_err(|cause| format!("'{text}': {cause}"))?;
+    Ok((name.into(), address.into()))
 }

@@ -1,53 +1,78 @@
 //! What is served, and where.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
-use super::SettingsError;
-use super::layer::Layer;
-use super::values::{List, Listen, Named};
+use super::reader::Reader;
+use super::values::{listen, parsed};
+use super::{Reading, SettingsError};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Protocol {
+/// What a listener speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// AMQP 0-9-1.
     Amqp,
+    /// MQTT 3.1, 3.1.1 and 5.
     Mqtt,
+    /// STOMP 1.0 to 1.2.
     Stomp,
+    /// The management API, the console and the metrics.
     Http,
+    /// JSON, MQTT, STOMP or AMQP over WebSocket.
     WebSocket,
+    /// AMQP over TLS. Like those below, it is off unless `tls_certificate` is set.
     Amqps,
+    /// MQTT over TLS.
     Mqtts,
+    /// STOMP over TLS.
     Stomps,
+    /// HTTP over TLS.
     Https,
+    /// WebSocket over TLS.
     SecureWebSocket,
 }
 
-/// Each name is a key, a flag and the scheme of a URL.
-impl Named for Protocol {
-    const NAMES: &[(&str, Self)] = &[
-        ("amqp", Self::Amqp),
-        ("mqtt", Self::Mqtt),
-        ("stomp", Self::Stomp),
-        ("http", Self::Http),
-        ("ws", Self::WebSocket),
-        ("amqps", Self::Amqps),
-        ("mqtts", Self::Mqtts),
-        ("stomps", Self::Stomps),
-        ("https", Self::Https),
-        ("wss", Self::SecureWebSocket),
-    ];
+/// Of the listeners that are given no address.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ports {
+    Usual,
+    Free,
 }
 
+/// Each name is a key, a flag and the scheme of a URL.
+pub(super) const PROTOCOLS: [(&str, Protocol); 10] = [
+    ("amqp", Protocol::Amqp),
+    ("mqtt", Protocol::Mqtt),
+    ("stomp", Protocol::Stomp),
+    ("http", Protocol::Http),
+    ("ws", Protocol::WebSocket),
+    ("amqps", Protocol::Amqps),
+    ("mqtts", Protocol::Mqtts),
+    ("stomps", Protocol::Stomps),
+    ("https", Protocol::Https),
+    ("wss", Protocol::SecureWebSocket),
+];
+
 impl Protocol {
-    pub(crate) fn key(self) -> &'static str {
-        Self::NAMES.iter().find(|it| it.1 == self).expect("every protocol has a name").0
+    fn key(self) -> &'static str {
+        PROTOCOLS.iter().find(|it| it.1 == self).expect("every protocol has a name").0
+    }
+
+    pub(crate) fn url(self, address: SocketAddr) -> String {
+        let is_websocket = matches!(self, Self::WebSocket | Self::SecureWebSocket);
+        format!("{}://{address}{}", self.key(), if is_websocket { "/ws" } else { "" })
     }
 
     pub(crate) fn has_tls(self) -> bool {
-        !matches!(self, Self::Amqp | Self::Mqtt | Self::Stomp | Self::Http | Self::WebSocket)
+        match self {
+            Self::Amqp | Self::Mqtt | Self::Stomp | Self::Http | Self::WebSocket => false,
+            Self::Amqps | Self::Mqtts | Self::Stomps | Self::Https | Self::SecureWebSocket => true,
+        }
     }
 
     /// RabbitMQ's, so that clients need no change.
-    fn default_ports(self) -> &'static [u16] {
+    fn usual_ports(self) -> &'static [u16] {
         match self {
             Self::Amqp => &[5672],
             Self::Mqtt => &[1883],
@@ -61,21 +86,6 @@ impl Protocol {
             Self::SecureWebSocket => &[15673, 15676],
         }
     }
-
-    fn given(self, layer: &Layer) -> &Option<List<Listen>> {
-        match self {
-            Self::Amqp => &layer.amqp,
-            Self::Mqtt => &layer.mqtt,
-            Self::Stomp => &layer.stomp,
-            Self::Http => &layer.http,
-            Self::WebSocket => &layer.ws,
-            Self::Amqps => &layer.amqps,
-            Self::Mqtts => &layer.mqtts,
-            Self::Stomps => &layer.stomps,
-            Self::Https => &layer.https,
-            Self::SecureWebSocket => &layer.wss,
-        }
-    }
 }
 
 impl fmt::Display for Protocol {
@@ -87,32 +97,31 @@ impl fmt::Display for Protocol {
     }
 }
 
-pub(super) fn listeners(layer: &Layer) -> Result<Vec<(Protocol, SocketAddr)>, SettingsError> {
-    let mut listeners = vec![];
-    for &(_, protocol) in Protocol::NAMES {
-        listeners.extend(addresses(protocol, layer)?.into_iter().map(|it| (protocol, it)));
+pub(super) fn listeners(
+    reader: &mut Reader<'_>,
+    ports: Ports,
+) -> Reading<Vec<(Protocol, SocketAddr)>> {
+    let (bind, mut listeners) = (reader.or("bind", "127.0.0.1", parsed::<IpAddr>)?, vec![]);
+    for (key, protocol) in PROTOCOLS {
+        let lacks_certificate = protocol.has_tls() && !reader.has("tls_certificate");
+        let numbers = match ports {
+            _ if lacks_certificate => &[],
+            Ports::Usual => protocol.usual_ports(),
+            Ports::Free => &[0],
+        };
+        let default = numbers.iter().map(|&port| SocketAddr::new(bind, port).to_string().into());
+        let given = reader.list_or(key, default.collect(), listen)?;
+        let addresses = Vec::from_iter(given.iter().flatten().map(|&address| (protocol, address)));
+        if !addresses.is_empty() && addresses.len() < given.len() {
+            return Err(reader.blame(key, "it has both an address and 'off'"));
+        }
+        if !addresses.is_empty() && lacks_certificate {
+            return Err(reader.blame(key, "it needs tls_certificate"));
+        }
+        listeners.extend(addresses);
     }
     match listeners.is_empty() {
         true => Err(SettingsError("every listener is off".into())),
         false => Ok(listeners),
-    }
-}
-
-fn addresses(protocol: Protocol, layer: &Layer) -> Result<Vec<SocketAddr>, SettingsError> {
-    let lacks_certificate = protocol.has_tls() && layer.tls_certificate.is_none();
-    let Some(List(given)) = protocol.given(layer) else {
-        let bind = layer.bind.as_ref().map_or(Ipv4Addr::LOCALHOST.into(), |bind| bind.0);
-        let ports = if lacks_certificate { &[] } else { protocol.default_ports() };
-        return Ok(ports.iter().map(|&port| (bind, port).into()).collect());
-    };
-    let addresses: Vec<_> = given.iter().filter_map(|listen| listen.0).collect();
-    if addresses.is_empty() {
-        Ok(addresses)
-    } else if addresses.len() < given.len() {
-        Err(SettingsError(format!("{protocol} is given both an address and 'off'")))
-    } else if lacks_certificate {
-        Err(SettingsError(format!("{} needs tls_certificate", protocol.key())))
-    } else {
-        Ok(addresses)
     }
 }

@@ -1,39 +1,60 @@
-//! The settings: a TOML file, then `WARREN_*` variables, then flags, each over the one before.
+//! The settings: what is [`Given`] in a file, variables, flags or a program, checked and typed.
 
 mod cluster;
-mod layer;
+mod given;
+mod limits;
 mod listeners;
+mod reader;
 mod trust;
 mod values;
 
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsString;
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::Level;
-use warren_core::{Hashing, Limits};
+use warren_core::Limits;
+use warren_http::BodyLimits;
 use warren_transport::{AllowedOrigin, TlsSettings};
 
 pub(crate) use self::cluster::ClusterSettings;
-use self::layer::Layer;
-pub(crate) use self::layer::{Flags, PlaceFlags};
-pub(crate) use self::listeners::Protocol;
+pub(crate) use self::given::Given;
+pub(crate) use self::listeners::Ports;
+pub use self::listeners::Protocol;
+use self::reader::Reader;
 pub(crate) use self::trust::{KeySource, ProxySettings, TokenSettings};
-use self::values::Named;
-use crate::log::LogFormat;
+use self::values::{Secret, filled, one_of, parsed, path, timeout};
 
-const DEFAULT_DATA_DIR: &str = "warren-data";
-const DEFAULT_LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each is a key of the file, and in capitals after `WARREN_`, a variable.
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "data_dir", "bind", "amqp", "mqtt", "stomp", "http", "ws",
+    "amqps", "mqtts", "stomps", "https", "wss",
+    "tls_certificate", "tls_key", "tls_client_ca", "tls_client_certificates", "tls_identity",
+    "proxy_protocol_from", "proxy_protocol_listeners", "allowed_origins",
+    "jwt_key_files", "jwt_secret", "jwt_jwks_url", "jwt_jwks_ca", "jwt_issuer", "jwt_audience",
+    "jwt_scope_prefix", "jwt_scope_claims", "jwt_user_claims",
+    "definitions", "vhosts", "admin_user", "admin_password", "password_hashing",
+    "max_message_size", "max_header_size", "max_frame_size", "max_nesting", "max_topic_levels",
+    "max_connections", "max_channels", "max_subscriptions", "max_transactions",
+    "max_transaction_size", "max_request_size", "max_definitions_size",
+    "max_memory", "max_retained_size", "min_free_disk", "login_timeout", "consumer_timeout",
+    "node", "cluster", "peer", "cluster_secret_file",
+    "cluster_tls_certificate", "cluster_tls_key", "cluster_tls_ca",
+    "log_level", "log_format",
+];
+
+const LOG_FORMATS: [(&str, LogFormat); 2] = [("text", LogFormat::Text), ("json", LogFormat::Json)];
 
 /// A mistake in the settings, with where it was made.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct SettingsError(String);
+
+type Reading<T> = Result<T, SettingsError>;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -50,83 +71,64 @@ pub(crate) struct Settings {
     pub(crate) vhosts: Vec<String>,
     /// Takes the place of the guest.
     pub(crate) admin: Option<Admin>,
-    pub(crate) password_hashing: Hashing,
-    pub(crate) max_message_size: usize,
-    /// `None` goes by the machine's memory.
-    pub(crate) max_memory: Option<u64>,
+    pub(crate) limits: Limits,
+    pub(crate) body_limits: BodyLimits,
     /// `None` goes by the volume's size.
     pub(crate) min_free_disk: Option<u64>,
     pub(crate) login_timeout: Duration,
-    /// `None` waits for ever.
-    pub(crate) consumer_timeout_ms: Option<u64>,
     pub(crate) log_level: Level,
     pub(crate) log_format: LogFormat,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Admin {
     pub(crate) user: String,
-    pub(crate) password: String,
+    pub(crate) password: Secret,
 }
 
-impl fmt::Debug for Admin {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Admin").field("user", &self.user).finish_non_exhaustive()
-    }
-}
-
-impl Named for Hashing {
-    const NAMES: &[(&str, Self)] = &[("argon2id", Self::Argon2id), ("sha256", Self::Sha256)];
-}
-
-impl Named for LogFormat {
-    const NAMES: &[(&str, Self)] = &[("text", Self::Text), ("json", Self::Json)];
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum LogFormat {
+    Text,
+    /// One object on each line.
+    Json,
 }
 
 impl Settings {
-    pub(crate) fn load(
-        flags: Flags,
-        variable: impl Fn(&str) -> Option<OsString>,
-    ) -> Result<Self, SettingsError> {
-        let named = variable("WARREN_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let file =
-            flags.place.config.clone().or(named).map(|path| Layer::from_file(&path)).transpose()?;
-        let variables = Layer::from_variables(&variable)?;
-        Self::from_layer(Layer::from(flags).over(variables).over(file.unwrap_or_default()))
+    pub(crate) fn read(given: &Given, ports: Ports) -> Reading<Self> {
+        Self::from_reader(&mut Reader::new(given), ports)
     }
 
-    fn from_layer(mut layer: Layer) -> Result<Self, SettingsError> {
-        let listeners = listeners::listeners(&layer)?;
-        let tls = trust::tls(&mut layer)?;
-        let proxies = trust::proxies(&mut layer)?;
-        let tokens = trust::tokens(&mut layer)?;
-        let cluster = cluster::cluster(&mut layer)?;
-        let admin = match (layer.admin_user, layer.admin_password) {
-            (None, None) => None,
-            (Some(user), Some(password)) => Some(Admin { user: user.0.0, password: password.0 }),
-            _ => return Err(SettingsError("admin_user and admin_password need each other".into())),
-        };
+    /// A settings file with all that is in effect but the secrets, and where each was given.
+    pub(crate) fn describe(given: &Given) -> Reading<String> {
+        let mut reader = Reader::new(given);
+        Self::from_reader(&mut reader, Ports::Usual).map(|_| reader.into_toml())
+    }
+
+    fn from_reader(reader: &mut Reader<'_>, ports: Ports) -> Reading<Self> {
+        let limits = limits::of_broker(reader)?;
         Ok(Self {
-            data_dir: layer.data_dir.map_or(DEFAULT_DATA_DIR.into(), |path| path.0.0),
-            listeners,
-            tls,
-            proxies,
-            allowed_origins: layer.allowed_origins.map(|list| list.0).unwrap_or_default(),
-            tokens,
-            cluster,
-            definitions: layer.definitions.map(|path| path.0.0),
-            vhosts: layer.vhosts.into_iter().flat_map(|list| list.0).map(|name| name.0).collect(),
-            admin,
-            password_hashing: layer.password_hashing.map_or(Hashing::Argon2id, |word| word.0.0),
-            max_message_size: (layer.max_message_size)
-                .map_or(Limits::default().message_bytes_max, |size| size.0.0),
-            max_memory: layer.max_memory.map(|size| size.0.0),
-            min_free_disk: layer.min_free_disk.map(|size| size.0.0),
-            login_timeout: layer.login_timeout.map_or(DEFAULT_LOGIN_TIMEOUT, |time| time.0.0),
-            consumer_timeout_ms: (layer.consumer_timeout)
-                .map_or(Limits::default().consumer_timeout_ms, |time| time.0.0),
-            log_level: layer.log_level.map_or(Level::INFO, |level| level.0),
-            log_format: layer.log_format.map_or(LogFormat::Text, |word| word.0.0),
+            data_dir: reader.or("data_dir", "warren-data", path)?,
+            listeners: listeners::listeners(reader, ports)?,
+            tls: trust::tls(reader)?,
+            proxies: trust::proxies(reader)?,
+            allowed_origins: reader.list("allowed_origins", parsed)?,
+            tokens: trust::tokens(reader)?,
+            cluster: cluster::cluster(reader, &limits)?,
+            definitions: reader.optional("definitions", path)?,
+            vhosts: reader.list("vhosts", filled)?,
+            admin: admin(reader)?,
+            limits,
+            body_limits: limits::of_requests(reader)?,
+            min_free_disk: limits::free_disk(reader)?,
+            login_timeout: reader.or("login_timeout", "10s", timeout)?,
+            log_level: reader.or("log_level", "info", parsed)?,
+            log_format: reader.or("log_format", "text", one_of(&LOG_FORMATS))?,
         })
     }
+}
+
+fn admin(reader: &mut Reader<'_>) -> Reading<Option<Admin>> {
+    let given = reader.optional("admin_user", filled)?.zip(reader.password("admin_password")?);
+    reader.check_needs(&[("admin_user", "admin_password"), ("admin_password", "admin_user")])?;
+    Ok(given.map(|(user, password)| Admin { user, password }))
 }

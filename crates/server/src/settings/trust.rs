@@ -6,17 +6,25 @@ use ipnet::IpNet;
 use warren_jwt::{KeySetUrl, Rules};
 use warren_transport::{ClientCertificates, IdentityField, TlsSettings};
 
-use super::layer::Layer;
-use super::values::{Filled, List, Named, Secret, Text};
-use super::{Protocol, SettingsError};
+use super::listeners::PROTOCOLS;
+use super::reader::Reader;
+use super::values::{Secret, filled, network, one_of, parsed, path};
+use super::{Protocol, Reading};
 
-const DEFAULT_AUDIENCE: &str = "warren";
+const DEMANDS: [(&str, bool); 2] = [("required", true), ("optional", false)];
+const IDENTITIES: [(&str, Option<IdentityField>); 6] = [
+    ("common_name", Some(IdentityField::CommonName)),
+    ("distinguished_name", Some(IdentityField::DistinguishedName)),
+    ("san_dns", Some(IdentityField::Dns)),
+    ("san_email", Some(IdentityField::Email)),
+    ("san_uri", Some(IdentityField::Uri)),
+    ("off", None),
+];
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct ProxySettings {
     networks: Vec<IpNet>,
-    /// `None` stands for all.
-    listeners: Option<Vec<Protocol>>,
+    listeners: Vec<Protocol>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,112 +39,78 @@ pub(crate) enum KeySource {
     Published { url: KeySetUrl, authorities: Option<PathBuf> },
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Demand {
-    Optional,
-    Required,
-}
-
-impl Named for Demand {
-    const NAMES: &[(&str, Self)] = &[("required", Self::Required), ("optional", Self::Optional)];
-}
-
-impl Named for Option<IdentityField> {
-    const NAMES: &[(&str, Self)] = &[
-        ("common_name", Some(IdentityField::CommonName)),
-        ("distinguished_name", Some(IdentityField::DistinguishedName)),
-        ("san_dns", Some(IdentityField::Dns)),
-        ("san_email", Some(IdentityField::Email)),
-        ("san_uri", Some(IdentityField::Uri)),
-        ("off", None),
-    ];
-}
-
 impl ProxySettings {
     /// The addresses from which this listener's connections start with a PROXY header.
     pub(crate) fn networks_for(&self, protocol: Protocol) -> Vec<IpNet> {
-        let is_named = self.listeners.as_ref().is_none_or(|named| named.contains(&protocol));
-        if is_named { self.networks.clone() } else { vec![] }
+        if self.listeners.contains(&protocol) { self.networks.clone() } else { vec![] }
     }
 }
 
-/// A key that would be ignored is an error, since whoever set it believes that it protects them.
-macro_rules! check_needs {
-    ($layer:ident: $($key:ident needs $other:ident),* $(,)?) => {
-        $(if $layer.$key.is_some() && $layer.$other.is_none() {
-            return Err(SettingsError(concat!(stringify!($key), " needs ", stringify!($other)).into()));
-        })*
+pub(super) fn tls(reader: &mut Reader<'_>) -> Reading<Option<TlsSettings>> {
+    reader.check_needs(&[
+        ("tls_key", "tls_certificate"),
+        ("tls_client_ca", "tls_certificate"),
+        ("tls_client_certificates", "tls_client_ca"),
+        ("tls_identity", "tls_client_ca"),
+    ])?;
+    let clients = match reader.optional("tls_client_ca", path)? {
+        Some(authorities) => Some(ClientCertificates {
+            authorities,
+            are_required: reader.or("tls_client_certificates", DEMANDS[0].0, one_of(&DEMANDS))?,
+            identity: reader.or("tls_identity", IDENTITIES[0].0, one_of(&IDENTITIES))?,
+        }),
+        None => None,
     };
+    let own = own_certificate(reader, "tls_certificate", "tls_key")?;
+    Ok(own.map(|own| TlsSettings { clients, ..own }))
 }
 
-pub(super) use check_needs;
-
-pub(super) fn tls(layer: &mut Layer) -> Result<Option<TlsSettings>, SettingsError> {
-    check_needs!(layer:
-        tls_key needs tls_certificate,
-        tls_client_ca needs tls_certificate,
-        tls_client_certificates needs tls_client_ca,
-        tls_identity needs tls_client_ca,
-    );
-    let clients = path(&layer.tls_client_ca).map(|authorities| ClientCertificates {
-        authorities,
-        are_required: layer
-            .tls_client_certificates
-            .take()
-            .is_none_or(|it| it.0.0 == Demand::Required),
-        identity: layer.tls_identity.take().map_or(Some(IdentityField::CommonName), |it| it.0.0),
-    });
-    Ok(path(&layer.tls_certificate).map(|certificate| TlsSettings {
-        key: path(&layer.tls_key).unwrap_or_else(|| certificate.clone()),
-        certificate,
-        clients,
-    }))
+pub(super) fn own_certificate(
+    reader: &mut Reader<'_>,
+    certificate: &'static str,
+    key: &'static str,
+) -> Reading<Option<TlsSettings>> {
+    let Some(file) = reader.optional(certificate, filled)? else { return Ok(None) };
+    let key = reader.or(key, file.as_str(), path)?;
+    Ok(Some(TlsSettings { certificate: file.into(), key, clients: None }))
 }
 
-pub(super) fn proxies(layer: &mut Layer) -> Result<ProxySettings, SettingsError> {
-    check_needs!(layer: proxy_protocol_listeners needs proxy_protocol_from);
-    let (networks, listeners) =
-        (layer.proxy_protocol_from.take(), layer.proxy_protocol_listeners.take());
-    Ok(ProxySettings {
-        networks: networks.into_iter().flat_map(|list| list.0).map(|it| it.0).collect(),
-        listeners: listeners.map(|list| list.0.into_iter().map(|it| it.0).collect()),
-    })
+pub(super) fn proxies(reader: &mut Reader<'_>) -> Reading<ProxySettings> {
+    reader.check_needs(&[("proxy_protocol_listeners", "proxy_protocol_from")])?;
+    let networks = reader.list("proxy_protocol_from", network)?;
+    let all = PROTOCOLS.iter().filter(|_| !networks.is_empty()).map(|it| it.0.into());
+    let listeners =
+        reader.list_or("proxy_protocol_listeners", all.collect(), one_of(&PROTOCOLS))?;
+    Ok(ProxySettings { networks, listeners })
 }
 
-pub(super) fn tokens(layer: &mut Layer) -> Result<Option<TokenSettings>, SettingsError> {
-    check_needs!(layer: jwt_jwks_ca needs jwt_jwks_url);
-    let (files, secret) = (items(layer.jwt_key_files.take()), layer.jwt_secret.take());
-    let has_fixed_keys = !files.is_empty() || secret.is_some();
-    let keys = match (layer.jwt_jwks_url.take(), has_fixed_keys) {
-        (None, false) if layer.jwt_issuer.is_some() => {
-            let text = "jwt_issuer needs jwt_key_files, jwt_secret or jwt_jwks_url";
-            return Err(SettingsError(text.into()));
+pub(super) fn tokens(reader: &mut Reader<'_>) -> Reading<Option<TokenSettings>> {
+    reader.check_needs(&[("jwt_jwks_ca", "jwt_jwks_url")])?;
+    let audience = reader.or("jwt_audience", "warren", filled)?;
+    let rules = Rules {
+        scope_prefix: reader.or("jwt_scope_prefix", format!("{audience}."), parsed)?,
+        audience,
+        issuer: reader.optional("jwt_issuer", filled)?,
+        user_claims: reader.list("jwt_user_claims", filled)?,
+        scope_claims: reader.list("jwt_scope_claims", filled)?,
+    };
+    let (files, secret) = (reader.list("jwt_key_files", path)?, reader.password("jwt_secret")?);
+    // A login or a key may be part of it.
+    let url = reader.secret("jwt_jwks_url", parsed)?;
+    let keys = match (url, !files.is_empty() || secret.is_some()) {
+        (None, false) if rules.issuer.is_some() => {
+            let cause = "it needs jwt_key_files, jwt_secret or jwt_jwks_url";
+            return Err(reader.blame("jwt_issuer", cause));
         }
         (None, false) => return Ok(None),
         (None, true) => KeySource::Fixed { files, secret },
-        (Some(Text(url)), false) => {
-            KeySource::Published { url, authorities: path(&layer.jwt_jwks_ca) }
+        (Some(url), false) => {
+            KeySource::Published { url, authorities: reader.optional("jwt_jwks_ca", path)? }
         }
         (Some(_), true) => {
-            let text = "jwt_jwks_url cannot be combined with jwt_key_files or jwt_secret";
-            return Err(SettingsError(text.into()));
+            let cause = "it cannot be combined with jwt_key_files or jwt_secret";
+            return Err(reader.blame("jwt_jwks_url", cause));
         }
     };
-    let audience = layer.jwt_audience.take().map_or(DEFAULT_AUDIENCE.into(), |it| it.0.0);
-    let rules = Rules {
-        scope_prefix: layer.jwt_scope_prefix.take().map_or(format!("{audience}."), |it| it.0),
-        audience,
-        issuer: layer.jwt_issuer.take().map(|it| it.0.0),
-        user_claims: items(layer.jwt_user_claims.take()),
-        scope_claims: items(layer.jwt_scope_claims.take()),
-    };
     Ok(Some(TokenSettings { rules, keys }))
-}
-
-pub(super) fn path(given: &Option<Text<Filled<PathBuf>>>) -> Option<PathBuf> {
-    given.as_ref().map(|it| it.0.0.clone())
-}
-
-fn items<T>(given: Option<List<Filled<T>>>) -> Vec<T> {
-    given.into_iter().flat_map(|list| list.0).map(|item| item.0).collect()
 }

@@ -10,9 +10,6 @@ use warren_core::Limits;
 use super::{Frame, Header, Verb, Version};
 use crate::refusal::{Refusal, Result};
 
-/// The command and headers of one frame.
-pub(crate) const HEAD_BYTES_MAX: usize = 64 * 1024;
-
 #[derive(Debug, PartialEq)]
 pub enum Decoded {
     Incomplete,
@@ -54,7 +51,8 @@ impl Decoder {
         let (head, is_parsed) = match self.head {
             Some(head) => (head, false),
             None => {
-                let Some(length) = self.find_head(input)? else { return Ok(Decoded::Incomplete) };
+                let length = self.find_head(input, limits.properties_bytes_max as usize)?;
+                let Some(length) = length else { return Ok(Decoded::Incomplete) };
                 parse_head(&input[..length], version, frame)?;
                 let declared = content_length(frame)?;
                 declared.map(|size| limits.check_message_size(size)).transpose()?;
@@ -75,8 +73,8 @@ impl Decoder {
 
     /// The length of the head, with the empty line that ends it.
     #[inline]
-    fn find_head(&mut self, input: &[u8]) -> Result<Option<usize>> {
-        let window = &input[..input.len().min(HEAD_BYTES_MAX)];
+    fn find_head(&mut self, input: &[u8], bytes_max: usize) -> Result<Option<usize>> {
+        let window = &input[..input.len().min(bytes_max)];
         while let Some(found) = memchr2(b'\n', 0, &window[self.scanned..]) {
             let end = self.scanned + found;
             let line = without_return(&window[self.line_start..end]);
@@ -89,8 +87,8 @@ impl Decoder {
             }
         }
         self.scanned = window.len();
-        if window.len() == HEAD_BYTES_MAX {
-            return Err(Refusal::FrameTooLarge(HEAD_BYTES_MAX).into());
+        if window.len() == bytes_max {
+            return Err(Refusal::FrameTooLarge(bytes_max).into());
         }
         Ok(None)
     }

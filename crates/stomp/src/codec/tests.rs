@@ -14,8 +14,10 @@ fn fixtures() -> impl Iterator<Item = (Fixture, Version)> {
 }
 
 fn decode(input: &[u8], version: Version) -> Result<(Decoded, Frame<'_>)> {
-    let (limits, mut frame) =
-        (Limits { message_bytes_max: 4096, ..Limits::default() }, Frame::default());
+    let (limits, mut frame) = (
+        Limits { message_bytes_max: 4096, properties_bytes_max: 64 << 10, ..Limits::default() },
+        Frame::default(),
+    );
     Ok((Decoder::default().decode(input, version, &limits, &mut frame)?, frame))
 }
 

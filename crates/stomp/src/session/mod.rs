@@ -159,7 +159,11 @@ impl StompSession {
             true => self.limits,
             // Or a web page could have a browser post frames to a broker on its machine.
             false if Verb::is_unknown_in(input) => return Err(Refusal::NotConnected.into()),
-            false => Limits { message_bytes_max: LOGIN_BYTES_MAX, ..self.limits },
+            false => Limits {
+                message_bytes_max: LOGIN_BYTES_MAX,
+                properties_bytes_max: LOGIN_BYTES_MAX as u32,
+                ..self.limits
+            },
         };
         let mut frame = Frame::default();
         let length = match self.decoder.decode(input, self.version, &limits, &mut frame)? {
@@ -193,7 +197,7 @@ impl StompSession {
             (Verb::Subscribe, _) => self.subscribe(frame, out)?,
             (Verb::Unsubscribe, _) => self.unsubscribe(frame, out)?,
             (Verb::Ack | Verb::Nack, _) => self.settle(frame)?,
-            (Verb::Begin, _) => self.transactions.begin(frame)?,
+            (Verb::Begin, _) => self.transactions.begin(frame, self.limits.transactions_max)?,
             (Verb::Abort, _) => Command::Rollback(self.transactions.end(frame)?.id),
             (Verb::Commit, _) => {
                 let transaction = Box::new(self.transactions.end(frame)?);

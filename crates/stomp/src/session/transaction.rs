@@ -8,7 +8,6 @@ use warren_core::{Command, Name, TransactionId};
 use crate::codec::Frame;
 use crate::refusal::{Refusal, Result};
 
-const OPEN_MAX: usize = 1024;
 /// The core counts the messages of transactions, but knows nothing of their receipts.
 const RECEIPT_BYTES_MAX: usize = 16 << 20;
 
@@ -33,12 +32,12 @@ impl Transaction {
 
 impl Transactions {
     /// As on RabbitMQ, one that is open already starts afresh.
-    pub(super) fn begin(&mut self, frame: &Frame<'_>) -> Result<Command> {
+    pub(super) fn begin(&mut self, frame: &Frame<'_>, open_max: u32) -> Result<Command> {
         let name = name_in(frame)?;
         let replaced = self.remove(&name);
-        if self.open.len() == OPEN_MAX {
-            let what = "open transactions";
-            return Err(Refusal::TransactionLimit { max: OPEN_MAX, what }.into());
+        let max = open_max as usize;
+        if self.open.len() >= max {
+            return Err(Refusal::TransactionLimit { max, what: "open transactions" }.into());
         }
         self.last_id.0 += 1;
         self.open.insert(name.into(), Transaction { id: self.last_id, receipts: vec![] });

@@ -4,7 +4,7 @@
 //! Nothing here has a thread of its own, and most of it waits for the disk.
 
 mod items;
-mod raft_logs;
+pub(crate) mod raft_logs;
 mod replica;
 mod transfer;
 mod volume;

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -60,7 +61,7 @@ enum Turn {
 
 impl<S: Session, L: Link> Connection<S, L> {
     pub(crate) fn new(link: L, broker: Arc<Broker>, visitor: Visitor) -> Self {
-        let (limits, now) = (broker.limits(), Instant::now());
+        let (limits, now) = (*broker.limits(), Instant::now());
         let arrival =
             Arrival { protocol: S::PROTOCOL, is_websocket: L::HAS_MESSAGES, ..visitor.arrival };
         let mut out = Output::new(L::HAS_MESSAGES);
@@ -92,7 +93,7 @@ impl<S: Session, L: Link> Connection<S, L> {
                 let mut timer = pin!(sleep_until(self.last_heard));
                 loop {
                     if let Turn::End(ending) =
-                        poll_fn(|cx| self.poll_turn(cx, timer.as_mut())).await
+                        poll_fn(|cx| self.poll_guarded(cx, timer.as_mut())).await
                     {
                         break ending;
                     }
@@ -102,6 +103,15 @@ impl<S: Session, L: Link> Connection<S, L> {
             // Boxed, so that an open connection does not carry the state of closing.
             Box::pin(self.close(*ending)).await;
         }
+    }
+
+    /// A panic ends the connection in the usual way. The runtime would drop the client while
+    /// unwinding, when a second panic aborts the process.
+    fn poll_guarded(&mut self, cx: &mut Context<'_>, timer: Pin<&mut Sleep>) -> Poll<Turn> {
+        catch_unwind(AssertUnwindSafe(|| self.poll_turn(cx, timer))).unwrap_or_else(|_| {
+            self.adapter.out.abandon();
+            Poll::Ready(Turn::End(Ending::Panicked.into()))
+        })
     }
 
     /// Reads once, runs all that the read brought, and writes once.
@@ -199,7 +209,7 @@ impl<S: Session, L: Link> Connection<S, L> {
         self.adapter.session.end_batch(&mut self.adapter.out);
         if self.login_deadline.is_some() && client.is_logged_in() {
             self.login_deadline = None;
-            self.link.allow_messages_of(S::websocket_bytes_max(client.limits().message_bytes_max));
+            self.link.allow_messages_of(S::websocket_bytes_max(client.limits()));
         }
     }
 
@@ -282,8 +292,7 @@ impl<S: Session, L: Link> Connection<S, L> {
         }
         if self.is_write_broken {
             // The client is gone, but what it sent before it went is still to be read.
-            out.wire.clear();
-            out.text_frames.iter_mut().for_each(|ends| ends.clear());
+            out.discard_wire();
         }
         if out.wire.len() < before {
             self.client.iter_mut().for_each(|it| it.note_traffic(0, before - out.wire.len()));

@@ -17,7 +17,9 @@ static BARE: Encoding =
     Encoding { name: "bare", decode: |_, _| Properties::default(), encode: |_| vec![] };
 
 /// A protocol of lines, around one queue.
-struct Lines;
+struct Lines {
+    is_faulty: bool,
+}
 
 impl Session for Lines {
     type Token = &'static str;
@@ -26,7 +28,7 @@ impl Session for Lines {
     const FAILURE_STOPS_LANE: bool = true;
 
     fn new(_: Limits) -> Self {
-        Self
+        Self { is_faulty: false }
     }
 
     fn handle_frame(&mut self, input: &[u8], out: &mut Output<Self::Token>) -> usize {
@@ -50,6 +52,11 @@ impl Session for Lines {
                 let (queue, label, acks) = ("q".into(), "c".into(), AckMode::Never);
                 let consume = Consume::new(queue, label, acks);
                 out.ask(lane, Command::Consume(Box::new(consume)), "consuming\n");
+            }
+            b"faulty" => {
+                self.is_faulty = true;
+                let consume = Consume::new("q".into(), "c".into(), AckMode::Always);
+                out.tell(lane, Command::Consume(Box::new(consume)), "");
             }
             b"ping" => out.ask(lane, Command::Barrier, "pong\n"),
             b"alarms" => {
@@ -89,6 +96,7 @@ impl Session for Lines {
 
     fn handle_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Output<Self::Token>) {
         out.wire.put_slice(&delivery.message.body);
+        assert!(!self.is_faulty, "a fault in an adapter");
         out.wire.put_u8(b'\n');
     }
 
@@ -252,6 +260,16 @@ async fn a_panic_ends_only_its_own_connection_and_frees_its_consumer() {
     assert_eq!(faulty.ask("panic\n").await, "");
     assert_eq!(other.ask("message\nconsume\n").await, "consuming\n");
     assert_eq!(other.line().await, "message\n");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_a_delivery_loses_no_message_and_sends_no_half_of_it() {
+    let broker = broker();
+    let (mut faulty, mut other) = (Pipe::logged_in(&broker).await, Pipe::logged_in(&broker).await);
+    assert_eq!(other.ask("first\nsecond\nping\n").await, "pong\n");
+    assert_eq!(faulty.ask("faulty\n").await, "");
+    assert_eq!(other.ask("consume\n").await, "consuming\n");
+    assert_eq!([other.line().await, other.line().await], ["first\n", "second\n"]);
 }
 
 #[tokio::test(start_paused = true)]

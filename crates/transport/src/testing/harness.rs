@@ -18,7 +18,7 @@ pub struct Harness<S: Session> {
 impl<S: Session> Harness<S> {
     pub fn new(broker: &Arc<Broker>) -> Self {
         Self {
-            adapter: Adapter::new(broker.limits(), Output::new(false)),
+            adapter: Adapter::new(*broker.limits(), Output::new(false)),
             client: Some(Client::new(Arc::clone(broker), Arrival::within_process(S::PROTOCOL))),
             input: BytesMut::new(),
         }

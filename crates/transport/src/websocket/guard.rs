@@ -1,12 +1,14 @@
-//! A limit on the size of WebSocket messages that can change while the connection is open.
+//! Keeps what a WebSocket costs to the bytes that have come, within a limit that can change.
 //!
-//! tokio-tungstenite fixes its own limit at the start, and holds a fragmented message to it only as
-//! the fragments complete. This sits underneath, and reads the frame headers as they pass.
+//! tokio-tungstenite fixes its own limit at the start, holds a fragmented message to it only as the
+//! fragments complete, and allocates for good whatever length a frame declares. This sits
+//! underneath, reads the frame headers as they pass, and cuts long frames into fragments.
 
 use std::io::{self, Cursor};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, BufMut, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
@@ -14,15 +16,21 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use crate::Cause;
 
 const HEADER_BYTES_MAX: usize = 14;
+/// A multiple of the mask's length, so that each fragment can have its frame's mask.
+const FRAGMENT_BYTES_MAX: u64 = 16 * 1024;
 
 pub(super) struct SizeGuard<T> {
     pub(super) stream: T,
     pub(super) bytes_max: usize,
     /// Set by each read.
     pub(super) has_progressed: bool,
+    /// For the layer above.
+    output: BytesMut,
     /// The start of a header that a read cut through.
     header: Vec<u8>,
-    payload_left: u64,
+    fragment_left: u64,
+    /// What follows that fragment in its frame.
+    rest_of_frame: Option<(FrameHeader, u64)>,
     /// The size of the last message, as its frames have declared it so far.
     message_bytes: u64,
     frame_bytes: u64,
@@ -34,8 +42,10 @@ impl<T> SizeGuard<T> {
             stream,
             bytes_max,
             has_progressed: false,
+            output: BytesMut::new(),
             header: vec![],
-            payload_left: 0,
+            fragment_left: 0,
+            rest_of_frame: None,
             message_bytes: 0,
             frame_bytes: 0,
         }
@@ -47,27 +57,59 @@ impl<T> SizeGuard<T> {
     }
 
     pub(super) fn scan(&mut self, mut bytes: &[u8]) {
-        loop {
-            let skipped = self.payload_left.min(bytes.len() as u64);
-            self.payload_left -= skipped;
-            bytes = &bytes[skipped as usize..];
-            if bytes.is_empty() {
-                return;
+        self.output.reserve(bytes.len() + HEADER_BYTES_MAX);
+        while !bytes.is_empty() {
+            if self.fragment_left > 0 {
+                let payload;
+                (payload, bytes) =
+                    bytes.split_at(self.fragment_left.min(bytes.len() as u64) as usize);
+                self.output.extend_from_slice(payload);
+                self.fragment_left -= payload.len() as u64;
+            } else if let Some((header, length)) = self.rest_of_frame.take() {
+                self.start_fragment(header, length);
+            } else {
+                bytes = &bytes[self.read_header(bytes)..];
             }
-            let kept = self.header.len();
-            self.header.extend(bytes.iter().take(HEADER_BYTES_MAX - kept));
-            let mut cursor = Cursor::new(&self.header);
-            // A bad header is for the layer above to report, and then nothing more is read.
-            let Ok(Some((header, length))) = FrameHeader::parse(&mut cursor) else { return };
-            bytes = &bytes[cursor.position() as usize - kept..];
-            self.header.clear();
-            (self.payload_left, self.frame_bytes) = (length, length);
-            self.message_bytes = match header.opcode {
-                OpCode::Data(Data::Continue) => self.message_bytes.saturating_add(length),
-                OpCode::Data(_) => length,
-                OpCode::Control(_) => self.message_bytes,
-            };
         }
+    }
+
+    /// Returns how many of the bytes it has taken.
+    fn read_header(&mut self, bytes: &[u8]) -> usize {
+        let kept = self.header.len();
+        self.header.extend(bytes.iter().take(HEADER_BYTES_MAX - kept));
+        let mut cursor = Cursor::new(&self.header);
+        match FrameHeader::parse(&mut cursor) {
+            Ok(None) => self.header.len() - kept,
+            Ok(Some((header, length))) => {
+                let taken = cursor.position() as usize - kept;
+                self.header.clear();
+                self.frame_bytes = length;
+                self.message_bytes = match header.opcode {
+                    OpCode::Data(Data::Continue) => self.message_bytes.saturating_add(length),
+                    OpCode::Data(_) => length,
+                    OpCode::Control(_) => self.message_bytes,
+                };
+                self.start_fragment(header, length);
+                taken
+            }
+            // It is for the layer above to report, and then nothing more is read.
+            Err(_) => {
+                self.output.extend_from_slice(&self.header[..kept]);
+                self.fragment_left = u64::MAX;
+                0
+            }
+        }
+    }
+
+    fn start_fragment(&mut self, mut header: FrameHeader, length: u64) {
+        self.fragment_left = length.min(FRAGMENT_BYTES_MAX);
+        if length > FRAGMENT_BYTES_MAX {
+            let next = FrameHeader { opcode: OpCode::Data(Data::Continue), ..header.clone() };
+            self.rest_of_frame = Some((next, length - FRAGMENT_BYTES_MAX));
+            header.is_final = false;
+        }
+        let written = header.format(self.fragment_left, &mut (&mut self.output).writer());
+        written.expect("the buffer grows");
     }
 }
 
@@ -79,11 +121,23 @@ impl<T: AsyncRead + Unpin> AsyncRead for SizeGuard<T> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.check().map_err(io::Error::other)?;
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        self.scan(&buffer.filled()[before..]);
-        self.has_progressed = true;
+        while self.output.is_empty() {
+            self.check().map_err(io::Error::other)?;
+            let before = buffer.filled().len();
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+            if buffer.filled().len() == before {
+                return Poll::Ready(Ok(()));
+            }
+            self.scan(&buffer.filled()[before..]);
+            buffer.set_filled(before);
+            self.has_progressed = true;
+        }
+        let count = self.output.len().min(buffer.remaining());
+        buffer.put_slice(&self.output[..count]);
+        self.output.advance(count);
+        if self.output.is_empty() {
+            self.output = BytesMut::new();
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -108,6 +162,9 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for SizeGuard<T> {
 
 #[cfg(test)]
 mod tests {
+    use tokio_tungstenite::tungstenite::protocol::{Role, WebSocket};
+    use tokio_tungstenite::tungstenite::{Error, Message};
+
     use super::*;
 
     /// A masked frame whose payload is zeros.
@@ -130,5 +187,46 @@ mod tests {
             one_more.chunks(read_size).for_each(|read| guard.scan(read));
             assert_eq!(guard.check(), Err(Cause::TooLarge { size: 500, max: 300 }));
         }
+    }
+
+    fn read_all(bytes: &[u8]) -> (Vec<Message>, Error) {
+        let mut socket =
+            WebSocket::from_raw_socket(Cursor::new(bytes.to_vec()), Role::Server, None);
+        let mut messages = vec![];
+        loop {
+            match socket.read() {
+                Ok(message) => messages.push(message),
+                Err(error) => return (messages, error),
+            }
+        }
+    }
+
+    #[test]
+    fn messages_and_faults_come_out_as_they_went_in_wherever_reads_end() {
+        let edge = FRAGMENT_BYTES_MAX as usize;
+        let binary = |size| Message::binary(Vec::from_iter((0..size).map(|it| (it % 251) as u8)));
+        let mut messages =
+            Vec::from([0, 1, edge - 1, edge, edge + 1, 2 * edge, 70_000].map(binary));
+        messages.push(Message::text("€".repeat(edge)));
+        let mut client = WebSocket::from_raw_socket(Cursor::new(vec![]), Role::Client, None);
+        messages.iter().for_each(|message| client.send(message.clone()).unwrap());
+        let reserved_opcode = frame(0x83, 200);
+        let wire = [client.into_inner().into_inner(), reserved_opcode].concat();
+        for read_size in [1, 2, 3, 13, 14, 15, 8192, edge, wire.len()] {
+            let mut guard = SizeGuard::new((), usize::MAX);
+            wire.chunks(read_size).for_each(|read| guard.scan(read));
+            let (read, fault) = read_all(&guard.output);
+            assert!(read == messages, "in reads of {read_size}");
+            assert_eq!(fault.to_string(), read_all(&wire).1.to_string());
+        }
+    }
+
+    #[test]
+    fn the_layer_above_sees_no_long_frame() {
+        let mut guard = SizeGuard::new((), usize::MAX);
+        guard.scan(&[&[0x82, 0xFF][..], &(1_u64 << 40).to_be_bytes(), &[0; 4]].concat());
+        let (header, length) =
+            FrameHeader::parse(&mut Cursor::new(&guard.output)).unwrap().unwrap();
+        assert_eq!((header.is_final, length), (false, FRAGMENT_BYTES_MAX));
     }
 }

@@ -44,16 +44,15 @@ pub(crate) struct WebSocket {
 
 impl WebSocket {
     /// `early` is what arrived behind the handshake. No protocol allows more than `bytes_max`.
-    pub(super) async fn new(socket: Socket, early: Vec<u8>, bytes_max: usize) -> Self {
+    pub(super) async fn new(socket: Socket, early: &[u8], bytes_max: usize) -> Self {
         let mut guard = SizeGuard::new(socket, LOGIN_BYTES_MAX);
-        guard.scan(&early);
+        guard.scan(early);
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
             .write_buffer_size(WRITE_BUFFER_BYTES)
             .max_frame_size(Some(bytes_max))
             .max_message_size(Some(bytes_max));
-        let stream =
-            WebSocketStream::from_partially_read(guard, early, Role::Server, Some(config)).await;
+        let stream = WebSocketStream::from_raw_socket(guard, Role::Server, Some(config)).await;
         Self {
             stream,
             peeked: None,
@@ -179,6 +178,7 @@ impl Link for WebSocket {
             Ending::Garbled(_) => CloseCode::Protocol,
             Ending::NotBinary => CloseCode::Unsupported,
             Ending::NotText => CloseCode::Invalid,
+            Ending::Panicked => CloseCode::Error,
         };
         let mut reason = ending.to_string();
         reason.truncate(reason.floor_char_boundary(CLOSE_REASON_BYTES_MAX));

@@ -14,7 +14,7 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
-use warren_core::Broker;
+use warren_core::{Broker, Limits};
 
 pub use self::file::PublicFile;
 use self::link::WebSocket;
@@ -35,7 +35,7 @@ pub struct WebSocketProtocol {
     subprotocols: &'static [&'static str],
     first_bytes: &'static [u8],
     run: fn(WebSocket, Arc<Broker>, Visitor) -> Running,
-    bytes_max: fn(usize) -> usize,
+    bytes_max: fn(&Limits) -> usize,
     close_is_goodbye: bool,
 }
 
@@ -136,9 +136,8 @@ async fn open(
 ) -> Option<Running> {
     // Taking the socket back frees the buffers of the HTTP connection.
     let parts = upgraded.await.ok()?.downcast::<TokioIo<Socket>>().ok()?;
-    let message_bytes_max = gateway.broker.limits().message_bytes_max;
-    let bytes_max = protocols.iter().map(|it| (it.bytes_max)(message_bytes_max)).max()?;
-    let mut link = WebSocket::new(parts.io.into_inner(), parts.read_buf.into(), bytes_max).await;
+    let bytes_max = protocols.iter().map(|it| (it.bytes_max)(gateway.broker.limits())).max()?;
+    let mut link = WebSocket::new(parts.io.into_inner(), &parts.read_buf, bytes_max).await;
     let protocol = match chosen {
         Some(protocol) => Ok(protocol),
         None => recognise(&gateway, &mut link, protocols, visitor.login_deadline).await,

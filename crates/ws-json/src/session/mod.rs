@@ -19,6 +19,7 @@ type Output = warren_transport::Output<Token>;
 const LANE: LaneId = LaneId(0);
 
 pub struct JsonSession {
+    limits: Limits,
     /// `None` until the client has logged in.
     user: Option<Name>,
     subscriptions: Subscriptions,
@@ -47,18 +48,22 @@ impl Session for JsonSession {
     const PROTOCOL: &'static str = "JSON";
     const FAILURE_STOPS_LANE: bool = false;
 
-    fn new(_: Limits) -> Self {
-        Self { user: None, subscriptions: Subscriptions::default(), calls: Calls::default() }
+    fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            user: None,
+            subscriptions: Subscriptions::default(),
+            calls: Calls::default(),
+        }
     }
 
     /// Base64 makes a body a third longer, and the escapes in ordinary text less than double it.
-    fn websocket_bytes_max(message_bytes_max: usize) -> usize {
-        const OTHER_FIELDS: usize = 256 * 1024;
-        2 * message_bytes_max + OTHER_FIELDS
+    fn websocket_bytes_max(limits: &Limits) -> usize {
+        2 * limits.message_bytes_max + limits.envelope_bytes_max()
     }
 
     fn handle_frame(&mut self, input: &[u8], out: &mut Output) -> usize {
-        let (id, request) = request::parse(input);
+        let (id, request) = request::parse(input, &self.limits);
         if let Err(failure) = request.and_then(|request| self.start(request, id.clone(), out)) {
             out.ask(LANE, Command::Barrier, Token(Purpose::Fail(id, Box::new(failure))));
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// The body of a frame. It is stored by the positions of its variants and fields.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Item<'a> {
+pub(crate) enum Item<'a> {
     Append {
         log: u64,
         index: u64,

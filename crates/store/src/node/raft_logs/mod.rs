@@ -3,7 +3,7 @@
 //! been appended again.
 
 mod files;
-mod index;
+pub(crate) mod index;
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::io;

@@ -1,20 +1,16 @@
 //! The log, on stderr.
 
-use std::io;
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::{io, panic};
 
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-const WAITING_LINES_MAX: usize = 4096;
+use crate::settings::LogFormat;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum LogFormat {
-    Text,
-    /// One object on each line.
-    Json,
-}
+const WAITING_LINES_MAX: usize = 4096;
 
 /// What is waiting is written when the guard is dropped.
 pub(crate) fn start(level: Level, format: LogFormat) -> WorkerGuard {
@@ -30,5 +26,12 @@ pub(crate) fn start(level: Level, format: LogFormat) -> WorkerGuard {
         LogFormat::Text => log.finish().with(targets).init(),
         LogFormat::Json => log.json().flatten_event(true).finish().with(targets).init(),
     }
+    // The usual report is not in the log's format, and waits while nobody reads stderr.
+    panic::set_hook(Box::new(|panic| {
+        let (at, cause) = (panic.location().map(ToString::to_string), panic.payload_as_str());
+        let trace =
+            Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
+        tracing::error!(at, cause, backtrace = trace.map(|it| it.to_string()), "panicked");
+    }));
     guard
 }

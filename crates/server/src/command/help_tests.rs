@@ -1,6 +1,6 @@
 use clap::{CommandFactory, Parser};
 
-use crate::Arguments;
+use super::Arguments;
 
 /// The commands of a pipeline that are Warren's, without their redirections.
 fn invocations(example: &str) -> Vec<Vec<String>> {

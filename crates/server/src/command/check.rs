@@ -2,29 +2,14 @@
 
 use std::error::Error;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use warren_store::Report;
 
+use crate::footing::FolderError;
+
 /// Damage to a whole disk would otherwise fill the screen.
 const DAMAGE_LINES_MAX: usize = 100;
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot use the data folder {path}: {cause}{advice}")]
-pub(crate) struct FolderError {
-    path: PathBuf,
-    cause: warren_store::Error,
-    advice: &'static str,
-}
-
-impl FolderError {
-    pub(crate) fn new(path: &Path, cause: warren_store::Error) -> Self {
-        let is_damage = matches!(cause, warren_store::Error::Damage(_));
-        let advice =
-            if is_damage { "; 'warren check --repair' salvages what is whole" } else { "" };
-        Self { path: path.into(), cause, advice }
-    }
-}
 
 /// Fails if the folder is damaged and stays so.
 pub(crate) fn run(path: &Path, repair: bool) -> Result<(), Box<dyn Error>> {

@@ -38,14 +38,9 @@ pub(crate) fn render(settings: &Settings, server: &Server) -> String {
 pub(crate) fn listeners(server: &Server) -> Vec<String> {
     let mut lines = vec![format!("Warren {} is listening:", env!("CARGO_PKG_VERSION"))];
     for &(protocol, address) in server.listening() {
-        lines.push(format!("  {:<10} {}", protocol.to_string(), url(protocol, address)));
+        lines.push(format!("  {:<10} {}", protocol.to_string(), protocol.url(address)));
     }
     lines
-}
-
-pub(crate) fn url(protocol: Protocol, address: SocketAddr) -> String {
-    let is_websocket = matches!(protocol, Protocol::WebSocket | Protocol::SecureWebSocket);
-    format!("{}://{address}{}", protocol.key(), if is_websocket { "/ws" } else { "" })
 }
 
 /// One that needs no login, and only tools that most machines have.
@@ -62,5 +57,5 @@ fn command_to_try(listening: &[(Protocol, SocketAddr)]) -> String {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    format!("curl {}/health", url(Protocol::Http, address))
+    format!("curl {}/health", Protocol::Http.url(address))
 }

@@ -1,12 +1,14 @@
-//! How much memory this process can count on, and how much it has.
+//! How much memory and how many descriptors this process can count on.
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The rest is for connections, definitions and the kernel's cache of the log.
 const BUDGET_PERCENT: u64 = 40;
+const SPARE_DESCRIPTORS_MAX: u64 = 1024;
 
 /// What messages may take: a share of the machine's memory, or of the cgroup's if that is less.
-pub(crate) fn default_budget() -> Option<u64> {
+pub(crate) fn memory_budget() -> Option<u64> {
     let (mut system, id) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
     system.refresh_memory();
     let refresh = ProcessRefreshKind::nothing().without_tasks();
@@ -23,4 +25,18 @@ pub(crate) fn resident_bytes() -> Option<u64> {
     let refresh = ProcessRefreshKind::nothing().without_tasks().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, refresh);
     Some(system.process(id)?.memory())
+}
+
+/// Each connection takes a descriptor, and the usual soft limit is only 1,024.
+pub(crate) fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // If it stays low, `room_for_connections` follows it.
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+}
+
+/// Some descriptors are left for storage, for operators, and for telling clients that there is no
+/// room.
+pub(crate) fn room_for_connections() -> u32 {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (limit - SPARE_DESCRIPTORS_MAX.min(limit / 8)).try_into().unwrap_or(u32::MAX)
 }

@@ -16,9 +16,10 @@ use tracing::Level;
 use warren_bench::client::{self, Client};
 use warren_core::{Broker, Hashing, Operator};
 
+use super::log;
+use super::serve::stop_signal;
 use crate::server::Server;
-use crate::settings::{Flags, Protocol, Settings, SettingsError};
-use crate::{log, stop_signal};
+use crate::settings::{Given, Ports, Protocol, Settings, SettingsError};
 
 const DEFINITIONS: &[u8] = include_bytes!("definitions.json");
 
@@ -52,28 +53,27 @@ pub(crate) fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         let server = Server::start(&settings).await?;
         let mut actors = start_actors(&server).await?;
         io::stdout().write_all(welcome::render(&server).as_bytes()).ok();
-        tokio::select! {
-            () = stopped => {}
-            _ = hangup.recv() => {}
-            () = server.failed() => {}
-        }
-        actors.shutdown().await;
-        server.stop().await
+        let end = async {
+            tokio::select! {
+                () = stopped => {}
+                _ = hangup.recv() => {}
+            }
+            actors.shutdown().await;
+        };
+        server.run_until(end).await
     })
 }
 
 /// The defaults, whatever the variables say of a real broker.
 fn settings(folder: &Path, wants_free_ports: bool) -> Result<Settings, SettingsError> {
-    let mut settings = Settings::load(Flags::default(), |_| None)?;
-    let listeners = &mut settings.listeners;
+    let mut settings = Settings::read(&Given::default(), Ports::Usual)?;
     // All or none, so that no client takes the demo for the broker that has the other ports.
-    if wants_free_ports || listeners.iter().any(|(_, it)| TcpListener::bind(it).is_err()) {
-        listeners.iter_mut().for_each(|(_, address)| address.set_port(0));
-        listeners.dedup();
+    if wants_free_ports || settings.listeners.iter().any(|(_, it)| TcpListener::bind(it).is_err()) {
+        settings = Settings::read(&Given::default(), Ports::Free)?;
     }
     // Its passwords are no secret, and are set again whenever an actor comes back.
-    let password_hashing = Hashing::Sha256;
-    Ok(Settings { data_dir: folder.into(), password_hashing, log_level: Level::ERROR, ..settings })
+    settings.limits.hashing = Hashing::Sha256;
+    Ok(Settings { data_dir: folder.into(), log_level: Level::ERROR, ..settings })
 }
 
 /// Returns when all are connected.

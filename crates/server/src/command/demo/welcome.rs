@@ -5,7 +5,7 @@ use std::env;
 use warren_cli::{USUAL_URL, VARIABLES};
 
 use super::address_of;
-use crate::banner;
+use crate::command::banner;
 use crate::server::Server;
 use crate::settings::Protocol;
 
@@ -20,7 +20,7 @@ const COMMANDS: [&str; 7] = [
 ];
 
 pub(super) fn render(server: &Server) -> String {
-    let url = banner::url(Protocol::Http, address_of(server, Protocol::Http));
+    let url = Protocol::Http.url(address_of(server, Protocol::Http));
     let mut lines = banner::listeners(server);
     lines.push(
         "\nSimulated sensors, services, a legacy system and a dashboard are using it.".into(),

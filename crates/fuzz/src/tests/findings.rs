@@ -1,0 +1,1 @@
+//! Inputs that a fuzzer has found, cut down to their cause.
