@@ -1,13 +1,19 @@
-"""The Markdown files lead to files, headings and names that exist."""
+"""The Markdown files lead to files, headings and names that exist, and the README works."""
 
 import os
 import re
+import shlex
+import subprocess
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pytest
+
+from helpers.common import HOST, WAIT, eventually
 from helpers.warren import ROOT
 
+pytestmark = pytest.mark.warren_only
 NOT_OURS = {"target", "node_modules"}
 FENCED = re.compile(r"^ *```.*?^ *```", re.M | re.S)
 CODE = re.compile(r"`([^`\n]+)`")
@@ -62,3 +68,19 @@ def test_each_step_for_contributors_names_what_its_files_have():
         named = [it for it in CODE.findall(step) if re.fullmatch(r"\w+(::\w+)*", it)]
         missing += [name for name in named if not words >= set(name.split("::"))]
     assert missing == []
+
+
+def test_the_readmes_first_message_arrives(broker):
+    consume, publish = map(
+        shlex.split, re.findall(r"^\$ (.*)", (ROOT / "README.md").read_text(), re.M)
+    )
+    api, to_broker = broker.api(), ["--server", HOST, "--port", str(broker.ports.amqp)]
+    with subprocess.Popen(
+        [consume[0], *to_broker, *consume[1:]], stdout=subprocess.PIPE
+    ) as consumer:
+        try:
+            eventually(lambda: len(api.get("consumers")), 1)
+            subprocess.run([*publish, "--port", str(broker.ports.mqtt)], check=True, timeout=WAIT)
+            assert consumer.communicate(timeout=WAIT)[0] == b"21.5"
+        finally:
+            consumer.kill()

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = warren_fuzz::mqtt(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    warren_fuzz::mqtt(input);
+});

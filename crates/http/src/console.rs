@@ -19,7 +19,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// A debug build reads them from the source tree instead, so that an edit needs no build.
 #[derive(Embed)]
 #[folder = "console"]
 struct Files;

@@ -7,7 +7,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 const BUDGET_PERCENT: u64 = 40;
 const SPARE_DESCRIPTORS_MAX: u64 = 1024;
 
-/// What messages may take: a share of the machine's memory, or of the cgroup's if that is less.
+/// What messages may take: a share of the machine's memory, or of a lower limit on this process.
 pub(crate) fn memory_budget() -> Option<u64> {
     let (mut system, id) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
     system.refresh_memory();
@@ -16,6 +16,8 @@ pub(crate) fn memory_budget() -> Option<u64> {
     // Inside a container, the process's own cgroup may be visible only as the root.
     let cgroups = [system.process(id).and_then(|it| it.cgroup_limits()), system.cgroup_limits()];
     let limits = cgroups.into_iter().flatten().map(|it| it.total_memory);
+    let own = [Resource::Data, Resource::As].map(|resource| getrlimit(resource).current);
+    let limits = limits.chain(own.into_iter().flatten());
     let least = limits.chain([system.total_memory()]).filter(|&bytes| bytes > 0).min()?;
     Some(least / 100 * BUDGET_PERCENT)
 }

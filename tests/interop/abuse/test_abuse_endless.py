@@ -89,13 +89,14 @@ def test_websocket_fragments_up_to_the_default_limit(capped):
     capped.assert_unharmed(growth_max=128 * MIB)
 
 
-def test_empty_websocket_fragments_add_up_to_nothing(capped):
+def test_empty_websocket_fragments_are_taken_but_not_without_end(capped):
     page = capped.client("json-ws").login()
-    heap = capped.watched.usage.heap()
-    page.wire.sock.sendall(OPENING + EMPTY_FRAGMENT * 500_000)
+    page.wire.sock.sendall(OPENING + EMPTY_FRAGMENT * 10_000)
     page.wire.sock.sendall(ws_frame(CONTINUATION, b'{"op": "ping", "id": 1}'))
     assert page.answer() == {"op": "ok", "id": 1}
-    assert capped.watched.usage.heap() - heap < 2 * MIB
+    page.wire.sock.sendall(OPENING)
+    pour(page.wire, EMPTY_FRAGMENT, 40_000 * len(EMPTY_FRAGMENT))
+    assert close_code(page.wire) == MESSAGE_TOO_BIG
     capped.assert_unharmed()
 
 

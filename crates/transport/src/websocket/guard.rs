@@ -18,6 +18,8 @@ use crate::Cause;
 const HEADER_BYTES_MAX: usize = 14;
 /// A multiple of the mask's length, so that each fragment can have its frame's mask.
 const FRAGMENT_BYTES_MAX: u64 = 16 * 1024;
+/// What one counts as, so that no message is endless.
+const EMPTY_FRAGMENT_BYTES: u64 = 1024;
 
 pub(super) struct SizeGuard<T> {
     pub(super) stream: T,
@@ -85,6 +87,9 @@ impl<T> SizeGuard<T> {
                 self.header.clear();
                 self.frame_bytes = length;
                 self.message_bytes = match header.opcode {
+                    OpCode::Data(Data::Continue) if length == 0 && !header.is_final => {
+                        self.message_bytes.saturating_add(EMPTY_FRAGMENT_BYTES)
+                    }
                     OpCode::Data(Data::Continue) => self.message_bytes.saturating_add(length),
                     OpCode::Data(_) => length,
                     OpCode::Control(_) => self.message_bytes,
