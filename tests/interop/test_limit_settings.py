@@ -13,7 +13,7 @@ from helpers.broker import Broker
 from helpers.cluster import Cluster
 from helpers.common import eventually
 from helpers.mqtt_device import Device
-from helpers.raw_amqp import BODY, RawAmqp, frame, method_frame
+from helpers.raw_amqp import BODY, RawAmqp, frame, method_frame, publish_frames
 from helpers.stomp import RawStomp
 from helpers.warren import serving
 from helpers.wire import WebSocket, Wire
@@ -24,7 +24,7 @@ LOW = """
 max_header_size = "2KiB"
 max_frame_size = "8KiB"
 max_nesting = 3
-max_topic_levels = 4
+max_topic_levels = 8
 max_subscriptions = 3
 max_channels = 2
 max_transactions = 2
@@ -111,16 +111,22 @@ def test_nesting(amqp, ws_json, api, name):
 
 
 def test_topic_levels(amqp, device, raw_stomp):
-    too_long = "5 words is longer than the limit of 4"
-    queue = amqp.queue(bind=[("amq.topic", "a.b.c.d")])
-    assert too_long in refusal(amqp, publish_with({}, "a.b.c.d.e"))
-    assert too_long in refusal(amqp, lambda it: it.queue_bind(queue, "amq.topic", "a.b.c.d.e"))
+    too_long = "9 words is longer than the limit of 8"
+    queue = amqp.queue(bind=[("amq.topic", "1.2.3.4.a.b.c.d")])
+    assert too_long in refusal(amqp, publish_with({}, "1.2.3.4.a.b.c.d.e"))
+    assert too_long in refusal(
+        amqp, lambda it: it.queue_bind(queue, "amq.topic", "1.2.3.4.a.b.c.d.e")
+    )
     client = device()
-    filters = [("a/b/c/+", 0), ("a/b/c/+/#", 0), ("$share/g/a/b/c/d/e", 0)]
+    filters = [("1/2/3/4/a/b/c/+", 0), ("1/2/3/4/a/b/c/+/#", 0), ("$share/g/1/2/3/4/a/b/c/d/e", 0)]
     assert client.subscribe_all(filters).codes == [0, FILTER_INVALID, FILTER_INVALID]
-    client.publish("a/b/c/d")
-    assert client.topics() == ["a/b/c/d"]
-    error = raw_stomp().login().refused("SUBSCRIBE", {"id": 1, "destination": "/topic/a.b.c.d.e"})
+    client.publish("1/2/3/4/a/b/c/d")
+    assert client.topics() == ["1/2/3/4/a/b/c/d"]
+    error = (
+        raw_stomp()
+        .login()
+        .refused("SUBSCRIBE", {"id": 1, "destination": "/topic/1.2.3.4.a.b.c.d.e"})
+    )
     assert too_long in str(error)
 
 
@@ -242,7 +248,7 @@ def test_connections_are_refused_in_words_before_descriptors_run_out(own, opened
 
 
 def test_unfinished_messages_on_many_channels(own, opened):
-    own.start('max_memory = "4MiB"\nmax_message_size = "256KiB"')
+    own.start('max_memory = "4MiB"\nmax_message_size = "256KiB"\nmax_header_size = "1KiB"')
     client = RawAmqp(opened(Wire(own.ports.amqp))).login()
     for channel in range(2, 7):
         client.send(spec.Channel.Open(), channel)
@@ -279,3 +285,22 @@ def test_higher_limits_carry_more_and_lower_ones_lose_nothing_stored(own, opened
     browser.subscribe(queue="kept")
     received = [browser.next()["headers"] for _ in range(2)]
     assert received == [headers, {"wide": headers["wide"]}]
+
+
+def test_what_a_session_keeps_of_a_frame_is_short(raw_stomp, ws_json):
+    for header in ("receipt", "transaction"):
+        client = raw_stomp().login()
+        client.transmit("BEGIN", {"transaction": "t", "receipt": "r"} | {header: "x" * 1024})
+        assert client.control().command == "RECEIPT"
+        error = client.refused("BEGIN", {"transaction": "t"} | {header: "x" * 1025})
+        assert f"{header} of 1025 bytes is longer than the limit of 1024" in str(error)
+    browser = ws_json().login()
+    assert "longer than 1024" in browser.error("subscribe", queue="q", offset=[0] * 600)["message"]
+    browser.send("ping", **{str(number): 0 for number in range(64)})
+    assert "more than 64 fields" in browser.answer()["message"]
+
+
+def test_amqp_headers_are_refused_before_their_body_comes(raw_amqp):
+    client = raw_amqp(frame_max=8192).login()
+    client.wire.write(publish_frames("q", 1, headers={"a": "x" * 2100}))
+    assert "limit of 2048" in client.expect(spec.Channel.Close).reply_text

@@ -3,7 +3,9 @@
 
 mod caller;
 pub mod codec;
+mod delivery;
 mod exception;
+mod introduction;
 mod mapping;
 mod publication;
 mod session;

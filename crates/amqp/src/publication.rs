@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use warren_core::{
-    Annotations, Limits, Message, MessageProperties, Name, Publish, ReplyTo, Subject, TIME_MS_MAX,
-    UnixMillis, Value,
+    Annotations, BLIND_COPIES_HEADER, COPIES_HEADER, Limits, Message, MessageProperties, Name,
+    Publish, RETAIN_HEADER, ReplyTo, Subject, TIME_MS_MAX, UnixMillis, Value,
 };
 
 use crate::codec::field::ShortBytes;
@@ -12,14 +12,11 @@ use crate::codec::frame::FrameError;
 use crate::codec::properties::{BasicProperties, PERSISTENT};
 use crate::codec::table::FieldTable;
 use crate::exception::{Exception, PRECONDITION_FAILED, bad_frame};
-use crate::mapping::{AMQP, RETAIN_HEADER, parse_expiration};
+use crate::mapping::{AMQP, parse_expiration};
 
 /// Consuming from this name, and giving it as `reply_to`, stands for a private queue whose own name
 /// starts with it.
 pub(crate) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
-/// Further routing keys. Consumers see the first header, and not the second.
-const COPIES_HEADER: &str = "CC";
-const BLIND_COPIES_HEADER: &str = "BCC";
 
 pub(crate) struct Header {
     properties: MessageProperties,

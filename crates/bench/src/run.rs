@@ -7,17 +7,17 @@ use futures_util::{StreamExt, stream};
 use tokio::signal::ctrl_c;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 use warren_core::GeneratedName;
+use warren_transport::Trust;
 
 use crate::cast::{Cast, Keys, Role};
-use crate::client::{Client, Protocol, connector};
+use crate::client::{Client, Protocol};
 use crate::consumer::consume;
 use crate::course::Course;
 use crate::publisher::publish;
 use crate::tally::Tally;
-use crate::{Options, Report, Result};
+use crate::{Error, Options, Report, Result};
 
 /// Fewer than a small backlog of a listener holds.
 const OPENED_AT_ONCE: usize = 50;
@@ -85,7 +85,7 @@ async fn take_part(
 struct Crew {
     options: Arc<Options>,
     cast: Cast,
-    tls: Option<TlsConnector>,
+    tls: Option<Trust>,
     clients: Vec<Client>,
 }
 
@@ -93,7 +93,10 @@ impl Crew {
     fn new(options: Options) -> Result<Self> {
         let [to, from] = options.addresses()?;
         let has_tls = to.has_tls || from.has_tls;
-        let tls = has_tls.then(|| connector(options.ca.as_deref())).transpose()?;
+        let tls = has_tls
+            .then(|| Trust::load(&options.ca.clone().into(), None))
+            .transpose()
+            .map_err(Error::of)?;
         let run = GeneratedName::with_prefix("").name()[..8].into();
         Ok(Self { options: Arc::new(options), cast: Cast { run, to, from }, tls, clients: vec![] })
     }

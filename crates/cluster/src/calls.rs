@@ -151,10 +151,10 @@ impl Cluster {
         let mut link = Link::dial(&self.0, name).await?;
         link.writer.write(&Call::Question(question)).await?;
         let next = async |(node, mut link): (Arc<Node>, Link)| {
-            let is_lost = node.until(|| (!node.peers.is_reached(&link.other.name)).then_some(()));
+            let is_lost = node.until_lost(&link.other.name);
             let piece: Option<Bytes> = tokio::select! {
                 piece = link.reader.read(ANSWER_PATIENCE) => piece?,
-                () = is_lost => return Err(io::ErrorKind::HostUnreachable.into()),
+                lost = is_lost => return Err(lost),
             };
             Ok(piece.map(|piece| (piece, (node, link))))
         };

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use bytes::Bytes;
-use openraft::raft::{SnapshotResponse, VoteResponse};
+use openraft::raft::{SnapshotResponse, TransferLeaderResponse, VoteResponse};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warren_core::cluster::{Figures, Order, Report};
@@ -30,6 +30,7 @@ pub async fn read_link(input: &[u8]) -> usize {
             reads::<Option<Appended>>(&frame),
             reads::<Option<VoteResponse<Types>>>(&frame),
             reads::<Option<SnapshotResponse<Types>>>(&frame),
+            reads::<Option<TransferLeaderResponse<Types>>>(&frame),
             reads::<Bytes>(&frame),
             reads::<Option<Chunk>>(&frame),
             reads::<(u64, Vec<Order>)>(&frame),

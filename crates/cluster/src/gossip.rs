@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -252,12 +253,12 @@ pub(crate) async fn spread(node: Arc<Node>) {
 
 async fn keep_pinging(node: Arc<Node>, name: String) {
     let (mut bulletin, mut applied) = (node.bulletin.subscribe(), node.applied.subscribe());
-    let mut caller = Caller::default();
+    let (mut caller, mut is_first) = (Caller::default(), true);
     loop {
         bulletin.mark_unchanged();
         applied.mark_unchanged();
         let (asked, call) = ((Instant::now(), node.now()), Call::Ping(Box::new(node.ping())));
-        let was_reached = node.peers.is_reached(&name);
+        let (was_reached, is_first) = (node.peers.is_reached(&name), mem::take(&mut is_first));
         match caller
             .call::<Pong>((&node, &name), &call, PATIENCE)
             .await
@@ -284,6 +285,8 @@ async fn keep_pinging(node: Arc<Node>, name: String) {
                 node.edit_peer(&name, |peer| (peer.is_reached, peer.problem) = (false, problem));
                 if was_reached {
                     tracing::warn!(node = name, %error, "a node is out of reach");
+                } else if is_first {
+                    tracing::info!(node = name, %error, "a node is not in reach yet");
                 }
                 sleep(INTERVAL).await;
                 continue;

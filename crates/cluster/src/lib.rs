@@ -8,6 +8,7 @@ mod admin;
 mod calls;
 mod carrier;
 mod definitions;
+mod figures;
 mod founding;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -16,12 +17,14 @@ mod group;
 mod host;
 mod link;
 mod member;
+mod motions;
 mod node;
 mod placement;
 mod raft;
 mod roster;
 mod site;
 mod start;
+mod status;
 mod steward;
 #[cfg(test)]
 mod tests;
@@ -36,12 +39,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use warren_core::cluster::Home;
 use warren_core::{Broker, UnixMillis};
 
-pub use self::admin::{AdminError, GroupStatus, Health, MemberStatus, Status};
+pub use self::admin::AdminError;
 pub use self::calls::{Answerer, Answers};
 pub use self::link::REFUSAL;
 use self::node::Node;
 pub use self::roster::MEMBERS_MAX;
 pub use self::start::StartError;
+pub use self::status::{GroupStatus, Health, MemberStatus, Status};
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

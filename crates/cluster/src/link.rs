@@ -91,8 +91,11 @@ impl Reader {
                 len => 4 + len.unwrap_or(0) - self.buffer.len(),
             };
             self.buffer.reserve(missing.clamp(READ_BYTES_MIN, READ_BYTES_MAX));
-            if timeout(patience, self.half.read_buf(&mut self.buffer)).await?? == 0 {
-                return Err(ErrorKind::UnexpectedEof.into());
+            match timeout(patience, self.half.read_buf(&mut self.buffer)).await? {
+                Ok(1..) => {}
+                Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
+                // Without TLS's advice on a missing goodbye: frames show where they end.
+                _ => return Err(ErrorKind::UnexpectedEof.into()),
             }
         }
     }

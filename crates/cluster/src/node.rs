@@ -58,7 +58,7 @@ pub(crate) struct Node {
     pub(crate) is_open: AtomicBool,
     pub(crate) answerer: OnceLock<Box<dyn Answerer>>,
     /// For each other node, its home and the last figures that it gave.
-    pub(crate) figures: tokio::sync::Mutex<BTreeMap<String, crate::admin::FiguresSource>>,
+    pub(crate) figures: tokio::sync::Mutex<BTreeMap<String, crate::figures::FiguresSource>>,
 
     /// Says that something above may have changed, other than how much is applied.
     pub(crate) changed: watch::Sender<()>,
@@ -114,6 +114,12 @@ impl Node {
         if is_news {
             self.announce();
         }
+    }
+
+    /// Ends when that node is out of reach.
+    pub(crate) async fn until_lost(&self, name: &str) -> io::Error {
+        self.until(|| (!self.peers.is_reached(name)).then_some(())).await;
+        io::ErrorKind::HostUnreachable.into()
     }
 
     /// It ends when the node stops. Its panic ends the node, which would otherwise limp on.

@@ -232,6 +232,6 @@ async fn run(
     }
     node.spawn(host::watch_disk(Arc::clone(node)));
     node.spawn(member::take_part(Arc::clone(node)));
-    node.spawn(crate::admin::keep_figures_fresh(Arc::clone(node)));
+    node.spawn(crate::figures::keep_figures_fresh(Arc::clone(node)));
     Ok(host::follow_plan(node).await?)
 }

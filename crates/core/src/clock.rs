@@ -29,6 +29,16 @@ impl UnixMillis {
     pub(crate) fn after(self, millis: u64) -> Self {
         Self(self.0.saturating_add(millis).saturating_add(1))
     }
+
+    /// Of what may last so long from this time. Without any time, it is over whatever the clock says.
+    #[inline]
+    pub(crate) fn deadline(self, millis: Option<u64>) -> Self {
+        match millis {
+            None => Self::NEVER,
+            Some(0) => Self(0),
+            Some(millis) => self.after(millis),
+        }
+    }
 }
 
 pub(crate) enum Sleeper {

@@ -17,7 +17,8 @@ pub enum Event<'a, Token> {
         result: Result<Answer, Error>,
     },
     Delivery(Delivery<'a>),
-    /// The consumer's queue was deleted.
+    /// The consumer's queue was deleted, or it may no longer read it. The label is empty if a
+    /// session's consumers could not be started.
     Cancelled {
         lane: LaneId,
         consumer: &'a str,

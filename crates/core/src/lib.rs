@@ -40,6 +40,7 @@ mod status;
 pub mod storage;
 mod subject;
 mod tap;
+mod text;
 mod timekeeper;
 mod topology;
 mod traffic;
@@ -76,7 +77,7 @@ pub use definitions::{
 pub use disconnects::Disconnect;
 pub use error::{Error, ErrorKind};
 pub use event::{Answer, Delivery, Event, Eviction, Fetched, STREAM_OFFSET, Stamp, Verdict};
-pub use limits::Limits;
+pub use limits::{Limits, NAME_BYTES_MAX};
 pub use links::{
     Appetite, Author, BindingWatch, Federated, Hops, Interest, Linkage, NAME_PARAMETER,
     PURPOSE_ARGUMENT, RECEIVED_FROM,
@@ -87,7 +88,10 @@ pub use name::{GeneratedName, Name};
 pub use near_miss::Slip;
 pub use pressure::Shortage;
 pub use profile::{Arrival, Introduction, Locality, Sender, Tls};
-pub use properties::{CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER, TEXT_BODY_HEADER};
+pub use properties::{
+    BLIND_COPIES_HEADER, COPIES_HEADER, CORRELATION_HEADER, Properties, REPLY_TOPIC_HEADER,
+    RETAIN_HEADER, TEXT_BODY_HEADER,
+};
 pub use queue::{QueueCounts, QueueFigures};
 pub use routing::Sieve;
 pub use rules::{
@@ -97,11 +101,12 @@ pub use rules::{
 pub use session::{FOREVER_MS, SessionSpec};
 pub use subject::{Pattern, Separator, Subject};
 pub use tap::{Fortune, Journey, Sample, Sighting};
+pub use text::{NotText, as_text, decode_file, is_unprintable, text_or_base64};
 pub use timekeeper::Timekeeper;
 pub use topology::RESERVED_PREFIX;
 pub use traffic::{Churn, Traffic};
 pub use undelivered::{Example, Mishap, MishapKind, Undelivered};
-pub use value::{Table, Value, as_text, is_unprintable, text_or_base64};
+pub use value::{Table, Value};
 
 /// The forms in which the properties of the broker's own messages are stored.
 pub static ENCODINGS: [&Encoding; 1] = [&status::NO_PROPERTIES];

@@ -8,7 +8,8 @@ use crate::{Command, Error, Hashing, Message, Pattern};
 const SUBJECT_BYTES_MAX: usize = 65_535;
 /// A consumer's label is repeated in each of its deliveries.
 const LABEL_BYTES_MAX: usize = 1024;
-const NAME_BYTES_MAX: usize = 255;
+/// What every protocol can express.
+pub const NAME_BYTES_MAX: usize = 255;
 
 /// The limits that can be set. They hold for what clients ask for, and not for what is stored, so
 /// a lower one loses nothing.
@@ -68,6 +69,8 @@ impl Default for Limits {
 impl Limits {
     /// The highest `depth_max`. With what wraps it, it is within the 128 levels that serde_json reads.
     pub const DEPTH_CEILING: u8 = 120;
+    /// The highest `frame_bytes_max`.
+    pub const FRAME_CEILING: u32 = 16 << 20;
     /// The highest `words_max`. A match costs up to the subject's words times the pattern's.
     pub const WORDS_CEILING: u16 = 4096;
 
@@ -150,7 +153,7 @@ pub(crate) fn check_label(label: &str) -> Result<(), Error> {
     check("a subscription's id", label.len(), LABEL_BYTES_MAX, "bytes")
 }
 
-/// Of what an operator defines. It is what AMQP can express.
+/// Of what an operator defines.
 pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), Error> {
     match name.is_empty() {
         true => Err(Error::InvalidDefinition(format!("{what} must not be empty").into())),

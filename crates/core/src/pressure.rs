@@ -1,6 +1,7 @@
 //! How much memory messages take, and whether publishers must wait for some.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::task::{Poll, Waker};
@@ -48,6 +49,8 @@ pub(crate) struct Pressure {
     in_retained: AtomicIsize,
     has_refused_to_retain: AtomicBool,
     is_memory_short: AtomicBool,
+    /// Each replay of retained messages that no client waits for holds a clone.
+    pub(crate) waiting_replays: Arc<()>,
     /// Clients that wait for the shortage to end. The flag changes only under this lock.
     held: Mutex<HashMap<ClientId, Waker>>,
 }

@@ -1,5 +1,10 @@
 use crate::{Name, Table, Value, as_text};
 
+/// Further routing keys. Consumers see the first header, and not the second.
+pub const COPIES_HEADER: &str = "CC";
+pub const BLIND_COPIES_HEADER: &str = "BCC";
+/// Asks for a message to be retained.
+pub const RETAIN_HEADER: &str = "x-retain";
 /// Holds a correlation id that is binary, or too long for the property.
 pub const CORRELATION_HEADER: &str = "x-correlation-id";
 /// Holds the dotted key on the topic exchange to which a reply should be published.

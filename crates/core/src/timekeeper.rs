@@ -9,7 +9,7 @@ use crate::courier::{Courier, DISK_PAUSE_MS, Progress, Replaying};
 use crate::mailbox::Letter;
 use crate::queue::Queue;
 use crate::session::Registrar;
-use crate::{Broker, TopologyChange, UnixMillis, status};
+use crate::{Broker, UnixMillis, status};
 
 /// How many alarms one turn answers.
 const ALARMS_PER_TURN: usize = 256;
@@ -102,8 +102,7 @@ impl Timekeeper {
     }
 
     fn remove(&mut self, queue: &Queue) {
-        let change =
-            TopologyChange::RemoveQueue { name: queue.spec.name.clone(), id: queue.spec.id };
+        let change = queue.spec.removal();
         // This fails only if the whole vhost is gone.
         let vhost = self.broker.vhost(queue.vhost());
         vhost.and_then(|it| self.courier.change(&self.broker, &it, change, |_, _| {})).ok();

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ordered_float::OrderedFloat;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use thin_vec::ThinVec;
 
-use crate::{Name, TIME_MS_MAX};
+use crate::{Name, TIME_MS_MAX, text_or_base64};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value {
@@ -132,22 +131,6 @@ impl From<Json> for Value {
             Json::Object(fields) => Self::Table(fields.into_iter().collect()),
         }
     }
-}
-
-/// The bytes as text that every protocol can carry: UTF-8 without a NUL.
-#[inline]
-pub fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
-}
-
-/// Control characters, and the code points that Unicode keeps out of interchange.
-pub fn is_unprintable(character: char) -> bool {
-    let code = u32::from(character);
-    character.is_control() || (0xFDD0..=0xFDEF).contains(&code) || code & 0xFFFE == 0xFFFE
-}
-
-pub fn text_or_base64(bytes: &[u8]) -> Cow<'_, str> {
-    as_text(bytes).map_or_else(|| BASE64_STANDARD.encode(bytes).into(), Cow::Borrowed)
 }
 
 /// Named values in the order in which they were given. Of a repeated name, the first counts.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fluent_uri::Iri;
 use fluent_uri::pct_enc::{EStr, Encoder};
 use serde_json::Value as Json;
-use warren_core::Name;
+use warren_core::{NAME_BYTES_MAX, Name};
 use warren_transport::Authorities;
 
-use crate::fields::{Fields, Invalid, NAME_BYTES_MAX, Reading, required};
+use crate::fields::{Fields, Invalid, Reading, required};
 
 const URI_BYTES_MAX: usize = 16 << 10;
 const ADDRESSES_MAX: usize = 32;
@@ -173,8 +173,11 @@ impl Address {
 impl Server {
     /// The files that the broker can read include its own key.
     pub(crate) fn check_author(&self, is_administrator: bool) -> Result<(), &'static str> {
-        match self.tls.as_ref().is_some_and(|tls| tls.certificate.is_some()) && !is_administrator {
-            true => Err("only an administrator's link may show a certificate"),
+        let names_file = self.tls.as_ref().is_some_and(|tls| {
+            tls.certificate.is_some() || matches!(tls.authorities, Authorities::File(_))
+        });
+        match names_file && !is_administrator {
+            true => Err("only an administrator's link may name a file, such as a certificate"),
             false => Ok(()),
         }
     }

@@ -4,10 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde_json::{Map, Value as Json};
-use warren_core::{Name, Table};
+use warren_core::{NAME_BYTES_MAX, Name, Table};
 
-/// What AMQP can express.
-pub(crate) const NAME_BYTES_MAX: usize = 255;
 const DELAY_SECONDS_MAX: f64 = 86_400.0;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -147,4 +145,8 @@ pub(crate) fn items<T>(
         item.map_err(|invalid| invalid.within(&place))
     };
     list.iter().enumerate().map(item).collect()
+}
+
+pub(crate) fn fields_of(value: &Json) -> Reading<Fields> {
+    Fields::of("value", value)
 }

@@ -15,9 +15,10 @@ mod revision;
 mod shovel;
 mod status;
 mod supervisor;
+mod work;
 
 pub use fields::Invalid;
-pub use plan::{COMPONENTS, Endpoint, LinkId, LinkKind, SHOVEL, check};
+pub use plan::{COMPONENTS, LinkId, LinkKind, SHOVEL, check};
 pub use shovel::shovel_without_logins;
-pub use status::{LinkFigures, LinkState, LinkView};
+pub use status::{Endpoint, LinkFigures, LinkState, LinkView};
 pub use supervisor::Links;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use warren_amqp::codec::properties::BasicProperties;
-use warren_amqp::codec::table::{FieldTable, encode_table};
 use warren_amqp::republish;
 use warren_core::{DEFAULT_EXCHANGE, Message, Name, Publish, Subject, Table, UnixMillis, Value};
 
@@ -44,15 +43,4 @@ pub(crate) fn header(properties: &BasicProperties<'_>, name: &str) -> Option<Val
 pub(crate) fn prepend(latest: Table, earlier: Option<Value>) -> Value {
     let earlier = if let Some(Value::Array(tables)) = earlier { tables } else { vec![] };
     Value::Array([Value::Table(latest)].into_iter().chain(earlier).collect())
-}
-
-/// `added` replace the headers of their names.
-pub(crate) fn encode_with(properties: BasicProperties<'_>, added: &Table) -> Vec<u8> {
-    if added.is_empty() {
-        return properties.encode();
-    }
-    let is_replaced = |name: &[u8]| added.iter().any(|(added, _)| added.as_bytes() == name);
-    let mut headers = properties.headers.unwrap_or_default().without(is_replaced);
-    headers.extend(encode_table(added));
-    BasicProperties { headers: Some(FieldTable(&headers)), ..properties }.encode()
 }

@@ -9,10 +9,30 @@ use warren_transport::wall_time;
 
 use crate::address::Address;
 use crate::link::Side;
-use crate::plan::{Endpoint, LinkId, Plan};
+use crate::plan::{LinkId, Plan};
 
 /// As long as that of the API's other rates.
 const RATE_INTERVAL_MS: u64 = 5000;
+
+/// What is shown of an end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoint {
+    /// Without a login.
+    pub uri: String,
+    pub queue: Option<Name>,
+    pub exchange: Option<Name>,
+    pub key: Option<Name>,
+}
+
+impl Endpoint {
+    pub(crate) fn of_queue(name: &Name) -> Self {
+        Self { queue: Some(name.clone()), ..Self::default() }
+    }
+
+    pub(crate) fn of_exchange(name: Option<&Name>, key: Option<&Name>) -> Self {
+        Self { exchange: name.cloned(), key: key.cloned(), ..Self::default() }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LinkState {

@@ -16,8 +16,9 @@ use warren_core::{Broker, Operator, RuleChange};
 
 use crate::end::Dialler;
 use crate::link::{Estate, Leavings, Link};
-use crate::plan::{self, LinkId, LinkKind, Plan, SHOVEL, Work};
+use crate::plan::{self, LinkId, LinkKind, Plan, SHOVEL};
 use crate::status::{Gauge, LinkView, Totals};
+use crate::work::Work;
 
 /// After a look at the definitions it rests this long, or ten times as long as that took.
 const REST_MIN: Duration = Duration::from_millis(20);

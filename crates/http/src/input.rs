@@ -2,7 +2,6 @@
 //!
 //! utoipa knows `Json` by its name, and puts what it holds in the OpenAPI document.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use multer::Multipart;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use tokio::time::timeout;
+use warren_core::decode_file;
 
 use crate::Api;
 use crate::call::in_turn;
@@ -120,25 +120,8 @@ pub(crate) async fn read_body(body: Body, bytes_max: usize, time_max: Duration) 
     })
 }
 
-/// The text is UTF-8, unless a byte-order mark says otherwise. The error is a line and a cause.
-pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, (usize, String)> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
-        None => Ok(text),
-        Some(offset) => Err((
-            1 + text[..offset].matches('\n').count(),
-            format!("the text is not valid {}", encoding.name()),
-        )),
-    }
-}
-
-pub(crate) fn text_of(bytes: &[u8]) -> Reply<Cow<'_, str>> {
-    decode_text(bytes)
-        .map_err(|(line, cause)| ApiError::bad_request(format!("line {line}: {cause}")))
-}
-
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
-    parse_text(&text_of(bytes)?)
+    parse_text(&decode_file(bytes).map_err(ApiError::bad_request)?)
 }
 
 pub(crate) fn parse_text<'a, T: Deserialize<'a>>(text: &'a str) -> Reply<T> {

@@ -37,7 +37,6 @@ use warren_core::{Broker, Encoding};
 use crate::cluster::Census;
 pub use crate::definitions::import_definitions;
 pub use crate::error::ApiError;
-pub use crate::input::decode_text;
 pub use crate::node::{BodyLimits, Listener, Node, Resources};
 use crate::rates::Rates;
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 use warren_core::{
-    Annotations, Encoding, Message, MessageProperties, Name, Properties, Publish, ReplyTo, Subject,
-    TIME_MS_MAX, UnixMillis, Value,
+    Annotations, BLIND_COPIES_HEADER, COPIES_HEADER, Encoding, Message, MessageProperties, Name,
+    Properties, Publish, RETAIN_HEADER, ReplyTo, Subject, TIME_MS_MAX, UnixMillis, Value,
 };
 
 use crate::error::{ApiError, Reply};
@@ -16,11 +16,6 @@ pub(crate) static HTTP: Encoding = Encoding { name: "http", decode, encode };
 
 const TRANSIENT: u8 = 1;
 const PERSISTENT: u8 = 2;
-
-/// These three mean what they do in AMQP.
-const COPIES_HEADER: &str = "CC";
-const BLIND_COPIES_HEADER: &str = "BCC";
-const RETAIN_HEADER: &str = "x-retain";
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

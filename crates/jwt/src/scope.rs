@@ -1,5 +1,6 @@
 //! RabbitMQ's scopes: `ACTION:VHOST/RESOURCE/KEY`, where each part is a glob.
 
+use fancy_regex::escape;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use warren_core::{Action, Matcher, Scope};
@@ -43,7 +44,7 @@ fn expand(mut piece: &str, claims: &Claims) -> Option<String> {
         let (name, after) = rest.split_once('}')?;
         expression += &literal(before)?;
         expression += &match claims.get(name).and_then(Value::as_str) {
-            Some(value) if name != "vhost" => escape(value),
+            Some(value) if name != "vhost" => escape(value).into_owned(),
             _ if CORE_VARIABLES.contains(&name) => format!("{{{name}}}"),
             _ => return None,
         };
@@ -54,12 +55,7 @@ fn expand(mut piece: &str, claims: &Claims) -> Option<String> {
 
 /// RabbitMQ decodes it like a query string, in which `+` is a space.
 fn literal(encoded: &str) -> Option<String> {
-    Some(escape(&percent_decode_str(&encoded.replace('+', " ")).decode_utf8().ok()?))
-}
-
-fn escape(text: &str) -> String {
-    let backslash = |character| r"\.+*?()|[]{}^$".contains(character).then_some('\\');
-    text.chars().flat_map(|it| backslash(it).into_iter().chain([it])).collect()
+    Some(escape(&percent_decode_str(&encoded.replace('+', " ")).decode_utf8().ok()?).into())
 }
 
 #[cfg(test)]

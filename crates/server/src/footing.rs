@@ -12,7 +12,8 @@ use warren_core::{Broker, Change};
 use warren_store::{DataFolder, NodeFolder, Options};
 use warren_transport::{Certificates, wall_time};
 
-use crate::peers::{Sockets, read_secret};
+use crate::peers::Sockets;
+use crate::secret::read_secret;
 use crate::seed::Seed;
 use crate::server::StartError;
 use crate::settings::{ClusterSettings, Settings};

@@ -24,6 +24,7 @@ mod embedded;
 mod footing;
 mod machine;
 mod peers;
+mod secret;
 mod seed;
 mod server;
 mod settings;

@@ -1,8 +1,7 @@
-//! What a node needs to reach the others: sockets, perhaps with TLS, and the secret.
+//! What a node needs to reach the others: sockets, perhaps with TLS.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,17 +12,12 @@ use warren_transport::{Authorities, Certificates, PemError, Trust, spare_last_de
 
 use crate::settings::ClusterSettings;
 
-/// Whoever answers at a peer's address gets a proof to try guesses against.
-const SECRET_BYTES_MIN: usize = 16;
-const SECRET_FILE_BYTES_MAX: u64 = 4096;
 /// For storage.
 const DESCRIPTORS_SPARED: u64 = 8;
 const TLS_HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PeersError {
-    #[error("cannot use the cluster's secret in {}: {cause}", file.display())]
-    Secret { file: PathBuf, cause: io::Error },
     #[error("cannot listen for other nodes on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error(transparent)]
@@ -89,33 +83,4 @@ fn of_tls(error: io::Error) -> io::Error {
         }
         _ => error,
     }
-}
-
-/// Without what an editor or `echo` puts around it.
-pub(crate) fn read_secret(file: &Path) -> Result<Vec<u8>, PeersError> {
-    let read = || {
-        let mut bytes = vec![];
-        io::copy(
-            &mut io::Read::take(std::fs::File::open(file)?, SECRET_FILE_BYTES_MAX + 1),
-            &mut bytes,
-        )?;
-        let secret = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let cause = if bytes.len() as u64 > SECRET_FILE_BYTES_MAX {
-            format!("it is longer than {SECRET_FILE_BYTES_MAX} bytes")
-        } else if bytes.starts_with(b"\xff\xfe") && bytes.get(3) == Some(&0) {
-            "it is saved as UTF-16; save it as UTF-8".into()
-        } else if secret.is_empty() {
-            "it is empty; make one with: openssl rand -hex 32".into()
-        } else {
-            if secret.len() < SECRET_BYTES_MIN {
-                tracing::warn!(
-                    "the cluster's secret is short enough to guess; make one with: openssl rand -hex 32"
-                );
-            }
-            // Of a secret that has several lines.
-            return Ok(secret.iter().copied().filter(|&byte| byte != b'\r').collect());
-        };
-        Err(io::Error::other(cause))
-    };
-    read().map_err(|cause| PeersError::Secret { file: file.into(), cause })
 }

@@ -5,7 +5,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::runtime;
 use warren_amqp::AmqpSession;
 use warren_core::{Broker, Error, Name};
 use warren_federation::Links;
@@ -16,9 +18,12 @@ use warren_ws_json::JsonSession;
 
 use crate::footing::{FolderError, Footing};
 use crate::peers::PeersError;
+use crate::secret::SecretError;
 use crate::settings::{Protocol, Settings};
 use crate::tokens::TokenKeysError;
 use crate::{api, seed, tokens};
+
+const LEFT_OVER_TIME_MAX: Duration = Duration::from_secs(1);
 
 const JSON: WebSocketProtocol =
     WebSocketProtocol::of::<JsonSession>(&["warren.json.v1"], b"{").without_goodbye();
@@ -49,6 +54,8 @@ pub(crate) enum StartError {
     Certificates(#[from] PemError),
     #[error(transparent)]
     Peers(#[from] PeersError),
+    #[error(transparent)]
+    Secret(#[from] SecretError),
     #[error("cannot use the data folder {}: {cause}", folder.display())]
     Node { folder: PathBuf, cause: warren_cluster::StartError },
     #[error(transparent)]
@@ -137,6 +144,16 @@ impl Server {
         };
         self.footing.stop(clients).await
     }
+}
+
+/// Runs a broker's whole life on a runtime of its own.
+pub(crate) fn on_own_runtime<T>(life: impl Future<Output = T>) -> io::Result<T> {
+    let runtime =
+        runtime::Builder::new_multi_thread().enable_all().thread_name("warren").build()?;
+    let outcome = runtime.block_on(life);
+    // All that matters is done. A look-up of a name cannot be cancelled, and may take long.
+    runtime.shutdown_timeout(LEFT_OVER_TIME_MAX);
+    Ok(outcome)
 }
 
 fn listen(

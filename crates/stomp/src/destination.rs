@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::BufMut;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use warren_core::{DEFAULT_EXCHANGE, Message, Name, Separator, TOPIC_EXCHANGE};
 
 use crate::codec::{Frame, Verb, Version};
@@ -114,15 +115,8 @@ pub(crate) fn write_origin(message: &Message, version: Version, out: &mut impl B
 /// Percent-encodes what RabbitMQ does, which is more than [`unescape`] decodes.
 #[inline]
 fn write_name(name: &str, version: Version, out: &mut impl BufMut) {
-    let mut rest = name.as_bytes();
-    let is_encoded = |byte: &u8| matches!(byte, b'/' | b'%' | ..b' ' | 0x80..);
-    while let Some(at) = rest.iter().position(is_encoded) {
-        version.escape_value(&rest[..at], out);
-        let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
-        out.put_slice(&[b'%', digit(rest[at] >> 4), digit(rest[at] & 15)]);
-        rest = &rest[at + 1..];
-    }
-    version.escape_value(rest, out);
+    const ENCODED: &AsciiSet = &CONTROLS.remove(0x7F).add(b'/').add(b'%');
+    utf8_percent_encode(name, ENCODED).for_each(|part| version.escape_value(part.as_bytes(), out));
 }
 
 #[inline]

@@ -1,5 +1,6 @@
 //! Listeners, TLS, WebSocket, and the one driver that runs every protocol's [`Session`].
 
+mod adapter;
 mod caller;
 mod driver;
 mod ending;
@@ -26,7 +27,7 @@ pub use session::{LOGIN_BYTES_MAX, Session};
 pub use time::wall_time;
 pub use tls::{
     Authorities, Certificates, ClientCertificates, IdentityField, PemError, PemFile, TlsSettings,
-    Trust,
+    Trust, crypto_provider,
 };
 pub use web::AllowedOrigin;
 pub use websocket::{PublicFile, WebSocketProtocol};

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 use warren_core::{Limits, Name, Outcome, Value};
@@ -13,7 +15,10 @@ use warren_core::{Limits, Name, Outcome, Value};
 use crate::mapping::JsonProperties;
 use crate::response::{Failure, bad_request};
 
-const ID_BYTES_MAX: usize = 1024;
+/// Of an id or an offset.
+const SHORT_BYTES_MAX: usize = 1024;
+/// More than any request has.
+const FIELDS_MAX: usize = 64;
 
 const TIMEOUT_MS_DEFAULT: u64 = 30_000;
 const TIMEOUT_MS_MAX: u64 = 24 * 60 * 60 * 1000;
@@ -114,8 +119,8 @@ pub(crate) fn parse<'a>(
     text: &'a [u8],
     limits: &Limits,
 ) -> (Option<Id>, Result<Request<'a>, Failure>) {
-    let mut fields = match serde_json::from_slice(text) {
-        Ok(fields) => Fields(fields),
+    let mut fields: Fields<'_> = match serde_json::from_slice(text) {
+        Ok(fields) => fields,
         Err(error) => return (None, Err(bad_request(format!("not a JSON object: {error}")))),
     };
     match fields.take_id("id") {
@@ -126,6 +131,30 @@ pub(crate) fn parse<'a>(
 
 /// The fields of a request that have not been read yet.
 struct Fields<'a>(BTreeMap<Name, &'a RawValue>);
+
+impl<'a> Deserialize<'a> for Fields<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(BTreeMap::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Fields<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a map")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some((name, raw)) = map.next_entry()? {
+            self.0.insert(name, raw);
+            if self.0.len() > FIELDS_MAX {
+                return Err(de::Error::custom(format!("it has more than {FIELDS_MAX} fields")));
+            }
+        }
+        Ok(self)
+    }
+}
 
 impl<'a> Fields<'a> {
     fn into_request(mut self, limits: &Limits) -> Result<Request<'a>, Failure> {
@@ -155,7 +184,7 @@ impl<'a> Fields<'a> {
                 terms: Terms {
                     ack: self.take("ack")?.unwrap_or(false),
                     prefetch: self.take("prefetch")?.unwrap_or(0),
-                    offset: self.take("offset")?.map(stream_start),
+                    offset: self.take_short("offset")?.map(stream_start),
                     durable: self.take("durable")?,
                     retained: self.take("retained")?.unwrap_or(false),
                 },
@@ -198,17 +227,24 @@ impl<'a> Fields<'a> {
         self.take(name)?.ok_or_else(|| missing(name))
     }
 
+    /// Any JSON, which as a tree takes many times the room of its text.
+    fn take_short(&mut self, name: &str) -> Result<Option<Json>, Failure> {
+        if self.0.get(name).is_some_and(|raw| raw.get().len() > SHORT_BYTES_MAX) {
+            return Err(bad_request(format!(
+                "field '{name}' is longer than {SHORT_BYTES_MAX} bytes"
+            )));
+        }
+        self.take(name)
+    }
+
     fn take_id(&mut self, name: &str) -> Result<Option<Id>, Failure> {
         let Some(raw) = self.0.get(name).map(|raw| raw.get()) else { return Ok(None) };
         if raw.starts_with(['[', '{', 't', 'f']) {
             return Err(bad_request(format!("field '{name}' must be a string or a number")));
         }
-        if raw.len() > ID_BYTES_MAX {
-            return Err(bad_request(format!("field '{name}' is longer than {ID_BYTES_MAX} bytes")));
-        }
         // A string is written anew, so that its escapes make no other id. A number is kept as it
         // is, so that it comes back with all its digits.
-        let id = self.take::<Json>(name)?;
+        let id = self.take_short(name)?;
         Ok(id.map(|id| if id.is_string() { id.to_string().into() } else { raw.into() }))
     }
 

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Event, Thread
 
 import pytest
@@ -76,6 +77,8 @@ def test_a_password_comes_from_a_variable_or_a_file(cli, user, tmp_path, line):
     (tmp_path / "password").write_bytes(b"\xef\xbb\xbfsecret\r\n")
     overridden = cli.but(USER="other", PASSWORD="wrong", TOKEN="wrong")
     overridden(f"{line} --user {user} --password-file {tmp_path}/password")
+    (tmp_path / "password").write_text("secret\r\n", "utf-16")
+    overridden(f"{line} --user {user} --password-file {tmp_path}/password")
 
 
 def test_a_password_is_asked_for_only_on_a_terminal(cli, start, user):
@@ -114,8 +117,10 @@ def test_a_bad_password_file(cli, file):
 def test_tls(cli, warren, authority, tmp_path, line):
     secure = cli.but(URL=f"https://{HOST}:{warren.tls_ports.http}/")
     secure.but(CA=authority.path)(line)
+    (tmp_path / "windows.pem").write_text(Path(authority.path).read_text(), "utf-16")
+    secure(f"{line} --ca {tmp_path}/windows.pem")
     assert "certificate" in secure.complaint(f"{line} --ca {Authority(tmp_path).path}", UNREACHABLE)
-    assert "cannot read" in secure.complaint(f"{line} --ca {tmp_path}/missing")
+    assert f"cannot use {tmp_path}/missing" in secure.complaint(f"{line} --ca {tmp_path}/missing")
 
 
 @either_way

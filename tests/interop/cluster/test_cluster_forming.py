@@ -236,7 +236,7 @@ def test_a_folder_is_for_one_name(make):
         (NODE[:2], b"", "--node: it needs cluster"),
         (NODE[:4], b"", "--cluster: it needs cluster_secret_file"),
         (NODE, b" \n", "it is empty"),
-        (NODE, "a secret in UTF-16".encode("utf-16"), "UTF-16"),
+        (NODE, b"not text: \xff\x00\x80", "not valid UTF-8; make one with"),
         (NODE, b"x" * 5000, "longer than"),
         ([*NODE[:-1], "missing"], b"", "missing"),
         ([*NODE, "--peer", "b"], b"", "NAME=HOST:PORT"),

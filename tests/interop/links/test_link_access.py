@@ -255,5 +255,6 @@ def test_tls(here, own, acting, tmp_path, scheme):
         here.amqp.publish("amq.topic", "t", options.encode())
         assert there.amqp.get("out").body == options.encode()
     assert user in [it["user"] for it in there.api.get("connections")]
-    with pytest.raises(AssertionError, match="only an administrator"):
-        define(certified, "", acting(here))
+    for options in (certified, trusting):
+        with pytest.raises(AssertionError, match="only an administrator"):
+            define(options, "", acting(here))

@@ -11,7 +11,7 @@ use super::{AmqpCaller, DEFINITIONS, MESSAGES};
 use crate::codec::frame::write_method;
 use crate::codec::method::Method;
 use crate::codec::table::{FieldTable, encode_table};
-use crate::mapping::{Remarks, write_content};
+use crate::delivery::{Remarks, write_content};
 
 impl AmqpCaller {
     pub(super) fn write_command(&mut self, command: &Command, dialogue: &mut Dialogue) {

@@ -1,6 +1,6 @@
 //! The methods of channel 0.
 
-use warren_core::{NAME_PARAMETER, Name, Table};
+use warren_core::{Limits, NAME_PARAMETER, Name, Table};
 use warren_transport::{Complaint, Dialogue, Greeting};
 
 use super::{AmqpCaller, CONNECTION, DEFINITIONS, MESSAGES};
@@ -8,7 +8,7 @@ use crate::codec::field::LongBytes;
 use crate::codec::frame::{FRAME_MAX, FRAME_MIN, write_method};
 use crate::codec::method::Method;
 use crate::codec::table::FieldTable;
-use crate::mapping::own_properties;
+use crate::introduction::own_properties;
 
 const CAPABILITIES: [&str; 6] = [
     "authentication_failure_close",
@@ -49,7 +49,7 @@ impl AmqpCaller {
             Method::ConnectionTune { channel_max, frame_max, .. } => {
                 let frame_max = if frame_max == 0 { FRAME_MAX } else { frame_max.max(FRAME_MIN) };
                 // No less than is offered, or a message with large headers could not be delivered.
-                self.frame_max = frame_max.min(8 * FRAME_MAX) as usize;
+                self.frame_max = frame_max.min(Limits::FRAME_CEILING) as usize;
                 let (frame_max, heartbeat) = (self.frame_max as u32, self.call.heartbeat_seconds);
                 write_method(
                     CONNECTION,

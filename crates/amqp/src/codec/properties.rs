@@ -3,9 +3,10 @@
 use std::fmt;
 
 use bytes::BufMut;
+use warren_core::Table;
 
 use super::field::{Field, ShortBytes};
-use super::table::FieldTable;
+use super::table::{FieldTable, encode_table};
 use super::{MALFORMED, Parsed};
 
 /// Each row gives the bit that says whether the property is there.
@@ -85,6 +86,15 @@ impl<'a> BasicProperties<'a> {
         let mut bytes = vec![];
         self.write(&mut bytes);
         bytes
+    }
+
+    /// `added` replace the headers of their names. The rest keep their order, types and widths.
+    pub fn encode_with(self, added: &Table) -> Vec<u8> {
+        let is_replaced = |name: &[u8]| added.iter().any(|(added, _)| added.as_bytes() == name);
+        let mut headers = self.headers.unwrap_or_default().without(is_replaced);
+        headers.extend(encode_table(added));
+        let has_table = self.headers.is_some() || !headers.is_empty();
+        BasicProperties { headers: has_table.then_some(FieldTable(&headers)), ..self }.encode()
     }
 }
 

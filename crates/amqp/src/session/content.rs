@@ -22,6 +22,7 @@ pub(super) struct Content {
     /// It stays, since the next message mostly has the same.
     address: Address,
     header: Option<Header>,
+    header_bytes: usize,
     body_bytes: usize,
     body: Vec<u8>,
 }
@@ -52,9 +53,13 @@ impl Content {
 }
 
 impl Channel {
-    /// The declared size of the body that is on its way, if one is.
+    /// Of the message that is on its way, if one is, with its body as declared.
     pub(super) fn arriving_bytes(&self) -> usize {
-        if self.content.header.is_some() { self.content.body_bytes } else { 0 }
+        if self.content.header.is_some() {
+            self.content.header_bytes + self.content.body_bytes
+        } else {
+            0
+        }
     }
 
     #[inline]
@@ -114,9 +119,10 @@ impl Channel {
     #[inline]
     fn read_header(&mut self, body_bytes: u64, bytes: &[u8], limits: &Limits) -> Handled {
         limits.check_message_size(body_bytes)?;
+        limits.check_properties_size(bytes.len())?;
         let reply_queue = self.direct_reply.as_ref().map(|it| &it.queue);
         self.content.header = Some(Header::read(bytes, reply_queue, Some(limits))?);
-        self.content.body_bytes = body_bytes as usize;
+        (self.content.header_bytes, self.content.body_bytes) = (bytes.len(), body_bytes as usize);
         Ok(())
     }
 

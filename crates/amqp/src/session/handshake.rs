@@ -13,7 +13,7 @@ use crate::codec::frame::{FRAME_MIN, PROTOCOL_HEADER, write_method};
 use crate::codec::method::Method;
 use crate::codec::table::FieldTable;
 use crate::exception::{COMMAND_INVALID, Exception, NOT_ALLOWED, SYNTAX_ERROR};
-use crate::mapping::own_properties;
+use crate::introduction::own_properties;
 
 /// What clients of version 0-9 send. They speak a subset of 0-9-1.
 const OLDER_PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x01\x01\0\x09";

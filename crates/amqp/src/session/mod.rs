@@ -2,6 +2,7 @@
 
 mod channel;
 mod content;
+mod declare;
 mod handshake;
 mod reply;
 
@@ -22,19 +23,19 @@ use crate::codec::field::LongBytes;
 use crate::codec::field::ShortBytes;
 use crate::codec::frame::{Frame, write_method};
 use crate::codec::method::Method;
+use crate::delivery::Remarks;
 use crate::exception::{
     CHANNEL_ERROR, COMMAND_INVALID, CONNECTION_FORCED, Exception, FRAME_ERROR, NOT_ALLOWED,
     PRECONDITION_FAILED, RESOURCE_ERROR, UNEXPECTED_FRAME, bad_frame,
 };
-use crate::mapping::Remarks;
 
 type Output = warren_transport::Output<Token>;
 type Handled = Result<(), Box<Exception>>;
 
 /// Channel 0 speaks for the whole connection.
 const CONNECTION: u16 = 0;
-/// Up to this size, a body is not worth a look at all the channels.
-const SMALL_BODY_BYTES: u64 = 16 << 10;
+/// Up to this size, a message is not worth a look at all the channels.
+const SMALL_MESSAGE_BYTES: u64 = 16 << 10;
 
 pub struct AmqpSession {
     limits: Limits,
@@ -206,7 +207,9 @@ impl AmqpSession {
             (_, Frame::Header { body_bytes, properties }) => {
                 let limits = self.limits;
                 self.channel(number)?.handle_header(body_bytes, properties, &limits, out)?;
-                if body_bytes > SMALL_BODY_BYTES { self.check_arriving_bodies() } else { Ok(()) }
+                let is_small =
+                    body_bytes.saturating_add(properties.len() as u64) <= SMALL_MESSAGE_BYTES;
+                if is_small { Ok(()) } else { self.check_unfinished() }
             }
             (_, Frame::Body(bytes)) => self.channel(number)?.handle_body(bytes, out),
             _ => Err(UNEXPECTED_FRAME.because("heartbeat on a channel other than 0")),
@@ -214,8 +217,9 @@ impl AmqpSession {
     }
 
     /// Each channel could hold all but the last byte of a body, for as long as it likes.
-    fn check_arriving_bodies(&self) -> Handled {
-        let max = (self.limits.memory_bytes_max / 4).max(4 * self.limits.message_bytes_max);
+    fn check_unfinished(&self) -> Handled {
+        let largest = self.limits.message_bytes_max + self.limits.properties_bytes_max as usize;
+        let max = (self.limits.memory_bytes_max / 4).max(4 * largest);
         if self.channels.iter().map(|(_, it)| it.arriving_bytes()).sum::<usize>() > max {
             let detail = format!("unfinished messages are larger than the limit of {max} bytes");
             return Err(RESOURCE_ERROR.because(detail));

@@ -6,8 +6,8 @@ use warren_core::{Answer, Command, Error, Fetched, LaneId, Message, Name, Separa
 use super::{AmqpSession, CONNECTION, Output};
 use crate::codec::frame::write_method;
 use crate::codec::method::{Method, MethodId};
+use crate::delivery::{Remarks, write_content};
 use crate::exception::{Exception, NO_ROUTE, NOT_ALLOWED};
-use crate::mapping::{Remarks, write_content};
 
 pub struct Token {
     /// The method to blame if the command fails.

@@ -1,20 +1,13 @@
 //! A client's bytes over TCP, TLS or WebSocket.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use bytes::BytesMut;
 use futures_util::{SinkExt, StreamExt};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
+use warren_transport::Trust;
 
 use super::{Address, Protocol};
 use crate::{Error, Result};
@@ -31,39 +24,13 @@ pub enum Link {
     Messages(Box<WebSocketStream<Box<dyn Stream>>>, bool),
 }
 
-/// Those in a PEM file, or else the system's.
-pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
-    match file {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| Error::of(format!("cannot read {}: {error}", path.display()))),
-        None => Ok(rustls_native_certs::load_native_certs().certs),
-    }
-}
-
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "the listeners use ring too")]
-    rustls::crypto::ring::default_provider().into()
-}
-
-pub fn connector(authorities_file: Option<&Path>) -> Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities(authorities_file)?);
-    let builder = ClientConfig::builder_with_provider(crypto_provider());
-    let builder = builder.with_safe_default_protocol_versions().map_err(Error::of)?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
-}
-
 impl Link {
-    pub async fn open(address: &Address, tls: Option<&TlsConnector>) -> Result<Self> {
+    pub async fn open(address: &Address, tls: Option<&Trust>) -> Result<Self> {
         let host = address.host.trim_matches(['[', ']']);
         let socket = TcpStream::connect((host, address.port)).await.map_err(Error::of)?;
         socket.set_nodelay(true).map_err(Error::of)?;
         let stream: Box<dyn Stream> = match tls.filter(|_| address.has_tls) {
-            Some(tls) => {
-                let name = ServerName::try_from(host.to_owned()).map_err(Error::of)?;
-                Box::new(tls.connect(name, socket).await.map_err(Error::of)?)
-            }
+            Some(tls) => Box::new(tls.connect(host, socket).await.map_err(Error::of)?),
             None => Box::new(socket),
         };
         let Some(path) = &address.websocket_path else { return Ok(Self::Bytes(stream)) };

@@ -6,12 +6,12 @@ mod link;
 mod part;
 
 use bytes::{Buf, BytesMut};
-use tokio_rustls::TlsConnector;
+use warren_transport::Trust;
 
 pub use self::address::{Address, Protocol};
 use self::dialect::Dialect;
 pub use self::dialect::Heard;
-pub use self::link::{Link, authorities, connector, crypto_provider};
+pub use self::link::Link;
 pub use self::part::{Guarantee, Part, Publishing, Subscription, Topics};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ pub struct Client {
 
 impl Client {
     /// Returns when the client is logged in and, if it is a consumer, subscribed.
-    pub async fn open(part: &Part, tls: Option<&TlsConnector>) -> Result<Self> {
+    pub async fn open(part: &Part, tls: Option<&Trust>) -> Result<Self> {
         let opening = async {
             let (link, mut output) = (Link::open(&part.address, tls).await?, BytesMut::new());
             let dialect = dialect::start(part, &mut output)?;

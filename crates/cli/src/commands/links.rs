@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use warren_core::decode_file;
 
 use super::flags::{Field, field, read_input};
 use super::manager::{Listing, Manager, delete, items};
@@ -145,10 +146,7 @@ fn restart(name: &str, manager: &Manager) -> Result {
 
 fn read_json(file: &Path) -> Result<Value> {
     let bytes = read_input(file)?;
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
-    if has_errors {
-        return Err(Failure::unreadable(file, "it is not UTF-8"));
-    }
+    let text = decode_file(&bytes).map_err(|error| Failure::unreadable(file, error))?;
     serde_json::from_str(&text).map_err(|error| Failure::unreadable(file, error))
 }
 

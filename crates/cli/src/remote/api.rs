@@ -10,7 +10,7 @@ use serde_json::Value;
 use ureq::http::{Method, Request, StatusCode};
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::{Agent, BodyReader};
-use warren_bench::client::{authorities, crypto_provider};
+use warren_transport::{PemFile, crypto_provider};
 
 use super::{HANDSHAKE_TIME_MAX, Login, Remote};
 use crate::failure::{Cause, Failure, Result};
@@ -50,7 +50,12 @@ impl Api {
             .timeout_connect(Some(HANDSHAKE_TIME_MAX))
             .user_agent(concat!("Warren/", env!("CARGO_PKG_VERSION")));
         if remote.url.has_tls {
-            let trusted = authorities(remote.authorities.as_deref()).map_err(Failure::other)?;
+            let trusted = match &remote.authorities {
+                Some(path) => {
+                    PemFile::read(path).and_then(|it| it.certificates()).map_err(Failure::other)?
+                }
+                None => rustls_native_certs::load_native_certs().certs,
+            };
             let tls = TlsConfig::builder()
                 .unversioned_rustls_crypto_provider(crypto_provider())
                 .root_certs(trusted.iter().map(|it| Certificate::from_der(it).to_owned()).into());

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use warren_core::GUEST;
+use warren_core::{GUEST, decode_file};
 
 use super::{PASSWORD, TOKEN, USER, or_variable};
 use crate::failure::{Failure, Result};
@@ -60,8 +60,9 @@ impl Login {
 /// From a file, without what editors add at either end, or else from a variable.
 pub(crate) fn secret_from(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
     let Some(path) = file else { return or_variable(None, variable) };
-    let text = fs::read_to_string(path).map_err(|error| Failure::unreadable(path, error))?;
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+    let bytes = fs::read(path).map_err(|error| Failure::unreadable(path, error))?;
+    let text = decode_file(&bytes).map_err(|error| Failure::unreadable(path, error))?;
+    match text.trim_end_matches(['\r', '\n']) {
         "" => Err(Failure::other(format!("{} is empty", path.display()))),
         secret => Ok(Some(secret.into())),
     }

@@ -12,7 +12,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use warren_bench::client::{Address, Link, Protocol, connector};
+use warren_bench::client::{Address, Link, Protocol};
+use warren_transport::Trust;
 
 use super::{HANDSHAKE_TIME_MAX, Login, Remote};
 use crate::failure::{Cause, Failure, Result};
@@ -53,7 +54,7 @@ impl Socket {
     /// Returns when it is logged in.
     pub(crate) async fn open(remote: &Remote) -> Result<Self> {
         let url = &remote.url;
-        let tls = url.has_tls.then(|| connector(remote.authorities.as_deref()));
+        let tls = url.has_tls.then(|| Trust::load(&remote.authorities.clone().into(), None));
         let tls = tls.transpose().map_err(Failure::other)?;
         let address = Address {
             has_tls: url.has_tls,

@@ -103,9 +103,7 @@ impl Line {
         let (node, name, call) = (&*self.node, &*self.name, Call::Raft(self.seat, call));
         let answer = tokio::select! {
             biased;
-            () = node.until(|| (!node.peers.is_reached(name)).then_some(())) => {
-                Err(io::ErrorKind::HostUnreachable.into())
-            }
+            lost = node.until_lost(name) => Err(lost),
             answer = self.caller.call::<Option<T>>((node, name), &call, USUAL_PATIENCE) => answer,
         };
         answer.and_then(found).map_err(|error| Unreachable::new(&error).into())
@@ -195,7 +193,7 @@ impl RaftNetworkV2<Types> for Line {
         let (node, name) = (&self.node, &self.name);
         let sent = tokio::select! {
             closed = pin!(cancel) => return Err(closed.into()),
-            () = node.until(|| (!node.peers.is_reached(name)).then_some(())) => Err(io::ErrorKind::HostUnreachable.into()),
+            lost = node.until_lost(name) => Err(lost),
             sent = self.send((vote, meta), export) => sent,
         };
         let sent = sent

@@ -77,14 +77,19 @@ impl Rights {
 
     pub(crate) fn check_exchange(
         &self,
-        exchange: &str,
+        action: Action,
+        name: &str,
         user: &Name,
-        topology: &Topology,
+        vhost: &str,
     ) -> Result<(), Error> {
-        match self.permit_exchange(Action::Write, exchange) {
-            true => Ok(()),
-            false => Err(write_refused(Resource::exchange(exchange, topology.vhost()), user)),
+        if self.permit_exchange(action, name) {
+            return Ok(());
         }
+        Err(Error::AccessRefused {
+            action,
+            resource: Resource::exchange(name, vhost),
+            user: user.clone(),
+        })
     }
 
     /// The queue of a session stands for topics, so only those who have a right to all of them
@@ -121,7 +126,7 @@ impl Rights {
         topology: &Topology,
     ) -> Result<(), Error> {
         let exchange = &message.exchange;
-        self.check_exchange(exchange, user, topology)?;
+        self.check_exchange(Action::Write, exchange, user, topology.vhost())?;
         let key = self.forbidden_key(Action::Write, exchange, message);
         key.filter(|_| topology.has_topics(exchange)).map_or(Ok(()), |key| {
             Err(write_refused(Resource::topic(&key, exchange, topology.vhost()), user))
@@ -135,7 +140,7 @@ impl Rights {
         user: &Name,
         topology: &Topology,
     ) -> Result<(), Error> {
-        self.check_exchange(exchange, user, topology)?;
+        self.check_exchange(Action::Write, exchange, user, topology.vhost())?;
         // One that does not exist may yet be declared as a topic exchange.
         let has_topics = exchange != DEFAULT_EXCHANGE
             && topology.exchange(exchange).ok().is_none_or(|it| it.has_topics());

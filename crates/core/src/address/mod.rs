@@ -8,7 +8,6 @@ pub(crate) use self::reply::{Notary, QUEUE_PREFIX, TOPIC_PREFIX};
 pub use self::reply::{ReplyTo, Secret};
 use crate::access::Rights;
 use crate::error::Resource;
-use crate::limits::check_key;
 use crate::topology::{RESERVED_PREFIX, Topology};
 use crate::{
     Action, CORRELATION_HEADER, ClientId, DEFAULT_EXCHANGE, Error, Identity, Message, Name,
@@ -149,7 +148,7 @@ impl Address {
             } else {
                 self
             };
-        check_key(&address.subject.text)?;
+        topology.limits().check_key(&address.subject.text)?;
         match status::is_reserved(&address.exchange, &address.subject) {
             true => Err(Error::ReservedSubject),
             false => Ok(address),

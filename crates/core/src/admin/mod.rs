@@ -10,7 +10,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use parking_lot::Mutex;
+use futures_channel::oneshot;
 
 pub use self::import::ImportError;
 pub(crate) use self::import::is_skipped as is_skipped_by_import;
@@ -26,7 +26,7 @@ pub use self::visit::Visit;
 use crate::access::{Account, Attempt, Principal, Rights};
 use crate::cluster::{Decision, Errand, Matter};
 use crate::error::Resource;
-use crate::mailbox::{Letter, Mailbox, Wakeups};
+use crate::mailbox::{Mailbox, Wakeups};
 use crate::topology::Effect;
 use crate::vhost::Vhost;
 use crate::{
@@ -134,15 +134,11 @@ impl Operator {
     ) -> Result<PasswordHash, Error> {
         self.require(Tag::Administrator)?;
         let hashing = hashing.unwrap_or(self.broker.limits().hashing);
-        let mailbox = self.broker.new_mailbox(Arrival::within_process(""));
-        let hash = Arc::new(Mutex::new(PasswordHash::none()));
-        let (result, waiter) = (Arc::clone(&hash), Arc::clone(&mailbox));
-        self.broker.doorkeeper().hash(move || {
-            *result.lock() = PasswordHash::of(&password, hashing);
-            waiter.post(Letter::Finished, &mut Wakeups::default());
-        });
-        finished(&mailbox).await;
-        Ok(hash.lock().clone())
+        let (sender, hash) = oneshot::channel();
+        self.broker
+            .doorkeeper()
+            .hash(move || drop(sender.send(PasswordHash::of(&password, hashing))));
+        hash.await.map_err(|_| Error::Evicted)
     }
 
     /// One of its own, or as an administrator, anybody's.
@@ -176,6 +172,13 @@ impl Operator {
     /// Fails unless it may set the vhost's policies and parameters.
     pub fn require_policymaker(&self, vhost: &str) -> Result<(), Error> {
         self.vhost_with(Tag::Policymaker, vhost).map(drop)
+    }
+
+    /// The function says whether it sees a vhost's links: those that it monitors, or could define.
+    pub fn sees_links_of(&self) -> Result<impl Fn(&str) -> bool, Error> {
+        let monitors = self.require(Tag::Monitoring);
+        monitors.clone().or_else(|refusal| self.require(Tag::Policymaker).map_err(|_| refusal))?;
+        Ok(move |vhost: &str| monitors.is_ok() || self.require_policymaker(vhost).is_ok())
     }
 
     /// Whether it may see the connections and sessions of this user.

@@ -21,8 +21,7 @@ use crate::{
 const QUEUES_PER_ROUND: usize = 256;
 
 impl Broker {
-    /// Every change of definitions goes through here. The result depends on nothing but the
-    /// change and those that were applied before it. Returns whether the store has to save it.
+    /// Returns whether the store has to save it.
     pub fn apply(&self, change: Change) -> Result<bool, Error> {
         let policed = change.vhost_of_policy().cloned();
         let is_saved = self.apply_and(change, |_| {})?;
@@ -55,6 +54,9 @@ impl Broker {
         Ok(is_saved)
     }
 
+    /// Every change of definitions goes through here. The result depends on nothing but the
+    /// change and those that were applied before it.
+    ///
     /// Calls `save` before anybody can see the change, so that whatever builds on the change
     /// reaches the store after it. Returns what it has removed.
     pub(crate) fn apply_then(

@@ -30,7 +30,6 @@ pub const DEFAULT_VHOST: &str = "/";
 
 /// What all clients share. A new one has the default vhost, and no user.
 pub struct Broker {
-    limits: Limits,
     resources: Resources,
     vhosts: RwLock<HashMap<Name, Arc<Vhost>>>,
     users: RwLock<HashMap<Name, Arc<Account>>>,
@@ -75,12 +74,21 @@ impl Broker {
         let pressure = Arc::new(Pressure::new(&limits));
         let (vhost, clock, stirred) = (DEFAULT_VHOST.into(), Arc::default(), Arc::default());
         let (casebook, federated, bell) = Default::default();
-        let resources =
-            Resources { vhost, store, pressure, clock, stirred, casebook, federated, bell, node };
+        let resources = Resources {
+            limits,
+            vhost,
+            store,
+            pressure,
+            clock,
+            stirred,
+            casebook,
+            federated,
+            bell,
+            node,
+        };
         resources.clock.set(now);
         let vhost = Vhost::new(resources.clone());
         Arc::new(Self {
-            limits,
             resources,
             vhosts: RwLock::new(HashMap::from_iter([(DEFAULT_VHOST.into(), Arc::new(vhost))])),
             users: RwLock::default(),
@@ -111,7 +119,7 @@ impl Broker {
 
     #[inline]
     pub fn limits(&self) -> &Limits {
-        &self.limits
+        &self.resources.limits
     }
 
     /// Lets clients log in with tokens. Only the first call counts.

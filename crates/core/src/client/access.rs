@@ -169,8 +169,7 @@ impl Guard<'_> {
     }
 
     fn exchange(&self, action: Action, name: &str) -> Result<(), Error> {
-        let resource = || Resource::exchange(name, self.topology.vhost());
-        self.require(self.rights.permit_exchange(action, name), action, resource)
+        self.rights.check_exchange(action, name, &self.state.user(), self.topology.vhost())
     }
 
     /// All that it takes to declare a binding's queue, bind it and consume from it.

@@ -19,6 +19,9 @@ impl State {
             Replay::Never if !asks => false,
             Replay::Never | Replay::IfNew => is_new,
         };
+        if wants_retained(true) {
+            Replaying::check_room(&self.broker)?;
+        }
         let is_listener = status::is_listener(&binding);
         if is_listener {
             status::report(&self.broker, &vhost, &mut self.courier);

@@ -45,7 +45,7 @@ impl State {
             && old.is_ending()
         {
             // It is as good as gone, and this client must not get it.
-            self.change(TopologyChange::RemoveQueue { name: name.clone(), id: old.spec.id })?;
+            self.change(old.spec.removal())?;
         }
         if matches!(declare.name, QueueName::Chosen(_))
             && name.starts_with(RESERVED_PREFIX)

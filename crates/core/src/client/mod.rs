@@ -5,9 +5,11 @@
 
 mod abroad;
 mod access;
+mod answers;
 mod bind;
 mod consume;
 mod declare;
+mod execute;
 mod flight;
 mod hold;
 mod lane;
@@ -18,38 +20,26 @@ mod publish;
 mod resend;
 mod session;
 mod settle;
+mod state;
 mod subscribe;
 mod timeout;
 mod transaction;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
-use slab::Slab;
-
-use self::abroad::{Part, Role, Travels};
-use self::access::Access;
+use self::abroad::{Part, Role};
+use self::answers::{Asker, Pending, speaks_for_acks};
+use self::execute::Step;
 use self::hold::Held;
-use self::lane::{Lane, Subscription};
 use self::pipeline::is_pipelined;
-use self::session::Attendance;
-use self::settle::Settlements;
-use crate::access::{Attempt, Principal};
-use crate::clock::Alarm;
-use crate::cluster::Errand;
-use crate::compact::{FewMap, Seldom};
-use crate::courier::{Courier, Reading, Replaying};
-use crate::mailbox::{ConsumerKey, Letter, Mailbox};
-use crate::pressure::Meter;
-use crate::queue::Queue;
-use crate::storage::Ticket;
-use crate::vhost::Vhost;
-use crate::{
-    Answer, Arrival, Broker, ClientId, Command, Error, Event, LaneId, Limits, Name, QueueId,
-    ReplyTo, Request, Traffic, UnixMillis, Verdict,
-};
+use self::state::State;
+use crate::access::Principal;
+use crate::compact::Seldom;
+use crate::courier::Courier;
+use crate::mailbox::{Letter, Mailbox};
+use crate::{Arrival, Broker, ClientId, Command, Error, Event, Limits, Name, Request, UnixMillis};
 
 /// What a command counts as in a turn's work, unless it is pipelined.
 const COMMAND_WORK: usize = 64;
@@ -88,80 +78,6 @@ pub struct Client<Token> {
     held: Option<Box<Held<Token>>>,
 }
 
-/// What is left of a request once its command has run.
-struct Asker<Token> {
-    lane: LaneId,
-    token: Token,
-    quiet: bool,
-}
-
-/// An answer that waits for its turn.
-struct Pending<Token> {
-    asker: Asker<Token>,
-    result: Result<Answer, Box<Error>>,
-    /// What must be safe first.
-    after: Ticket,
-    /// What other homes must have done first.
-    errand: Option<(Arc<Errand>, Part)>,
-}
-
-/// What came of running a command.
-enum Step {
-    Answered(Answer),
-    /// It must run again when what it awaits has finished.
-    Again(Command),
-}
-
-struct State {
-    broker: Arc<Broker>,
-    id: ClientId,
-    attempt: Option<Arc<Attempt>>,
-    principal: Option<Principal>,
-    vhost: Option<Arc<Vhost>>,
-    access: Access,
-    /// Whether it counts among the connections of its user and vhost.
-    is_connection: bool,
-    /// The name of the session that it has, or waits for.
-    claim: Option<Name>,
-    attendance: Option<Box<Attendance>>,
-    /// See [`Command::SpeakFor`].
-    spoken_for: Option<QueueId>,
-    /// Where it last asked for a reply, and the token for that.
-    last_reply: Option<Box<(ReplyTo, Option<Name>)>>,
-    /// Retained messages that must reach their queues before its last command is answered.
-    replays: Seldom<VecDeque<Replaying>>,
-    /// Of this turn.
-    traffic: Seldom<Traffic>,
-    owned_queues: Seldom<BTreeMap<Name, Arc<Queue>>>,
-    lanes: FewMap<LaneId, Box<Lane>>,
-    subscriptions: Slab<Subscription>,
-    /// Consumers to resume when there is credit, the one that has waited longest first.
-    stalled: Seldom<VecDeque<ConsumerKey>>,
-    settlements: Settlements,
-    transaction_bytes: usize,
-    /// For the memory that unsettled deliveries and open transactions take.
-    meter: Meter,
-
-    courier: Courier,
-    fetch_readings: Seldom<BTreeMap<QueueId, Arc<Reading>>>,
-    /// Letters stay unread until this is safe.
-    deliveries_after: Ticket,
-
-    mailbox: Arc<Mailbox>,
-    /// Collected from the mailbox, and not yet read.
-    letters: Seldom<VecDeque<Letter>>,
-    /// How many `Finished` letters must come before anything more is run or answered.
-    awaited: usize,
-    /// Whether the next command has already waited for dead letters.
-    has_waited: bool,
-    /// For the first delivery to time out, or earlier.
-    alarm: Alarm,
-
-    role: Role,
-    /// Its dealings with other homes, in a cluster.
-    travels: Option<Box<Travels>>,
-}
-
 impl<Token: 'static> Client<Token> {
     pub fn new(broker: Arc<Broker>, arrival: Arrival) -> Self {
         let mailbox = broker.new_mailbox(arrival);
@@ -176,38 +92,7 @@ impl<Token: 'static> Client<Token> {
         mailbox: Arc<Mailbox>,
         courier: Courier,
     ) -> Self {
-        let state = State {
-            id,
-            courier,
-            role,
-            travels: None,
-            broker,
-            attempt: None,
-            principal: None,
-            vhost: None,
-            access: Access::default(),
-            is_connection: false,
-            claim: None,
-            attendance: None,
-            spoken_for: None,
-            last_reply: None,
-            replays: Seldom::default(),
-            traffic: Seldom::default(),
-            owned_queues: Seldom::default(),
-            lanes: FewMap::default(),
-            subscriptions: Slab::new(),
-            stalled: Seldom::default(),
-            settlements: Settlements::default(),
-            transaction_bytes: 0,
-            meter: Meter::default(),
-            fetch_readings: Seldom::default(),
-            deliveries_after: Ticket::default(),
-            mailbox,
-            letters: Seldom::default(),
-            awaited: 0,
-            has_waited: false,
-            alarm: Alarm::OFF,
-        };
+        let state = State::new(broker, (id, role), mailbox, courier);
         Self { state, answers: Seldom::default(), held: None }
     }
 
@@ -367,73 +252,6 @@ impl<Token: 'static> Client<Token> {
         }
     }
 
-    #[inline]
-    fn conclude<P: Peer>(
-        &mut self,
-        asker: Asker<Token>,
-        result: Result<Answer, Error>,
-        (speaks_for_acks, part): (bool, Part),
-    ) {
-        let is_over = self.state.awaited == 0 && !self.state.courier.has_errand();
-        match &result {
-            Ok(answer) if asker.quiet && is_over && !is_bad_news(answer) => return,
-            Ok(_) => {}
-            Err(_) => self.state.lane(asker.lane).stopped = P::FAILURE_STOPS_LANE,
-        }
-        if speaks_for_acks && self.state.travels.is_some() {
-            self.state.confirm_acks_abroad(false);
-        }
-        let journal = &mut self.state.courier.journal;
-        let after = if speaks_for_acks {
-            journal.flush();
-            journal.latest()
-        } else {
-            journal.promised()
-        };
-        let errand = self.state.await_errand().map(|errand| (errand, part));
-        self.owe(Pending { asker, result: result.map_err(Box::new), after, errand });
-    }
-
-    #[inline]
-    fn owe(&mut self, pending: Pending<Token>) {
-        self.state.count_unconfirmed(pending.asker.lane, &pending.result, 1);
-        self.answers.push_back(pending);
-    }
-
-    fn give_answers<P: Peer<Token = Token>>(&mut self, peer: &mut P, waker: &Waker) {
-        while self.state.awaited == 0
-            && peer.is_open()
-            && let Some(next) = self.answers.front()
-        {
-            let Poll::Ready(synced) = self.state.courier.journal.poll_safe(next.after, waker)
-            else {
-                return;
-            };
-            if next.errand.as_ref().is_some_and(|(errand, _)| errand.poll(waker).is_pending()) {
-                return;
-            }
-            let Some(Pending { asker, mut result, errand, .. }) = self.answers.pop_front() else {
-                return;
-            };
-            let Asker { lane, token, quiet } = asker;
-            self.state.count_unconfirmed(lane, &result, -1);
-            if let Some((errand, part)) = errand {
-                result = self.state.amend(result, &errand, part);
-            }
-            let result = match (result, synced) {
-                (Ok(Answer::Published(_)), Err(_)) => Ok(Answer::Published(Verdict::Refused)),
-                (Ok(_), Err(error)) => Err(error.into()),
-                (Ok(answer), Ok(())) if quiet && !is_bad_news(&answer) => continue,
-                (result, _) => result.map_err(|error| *error),
-            };
-            if P::FAILURE_STOPS_LANE && result.is_err() {
-                self.state.close_lane(lane);
-                self.state.lane(lane).stopped = true;
-            }
-            peer.handle_event(Event::Answer { lane, token, result });
-        }
-    }
-
     fn read_letters<P: Peer<Token = Token>>(&mut self, peer: &mut P) {
         let state = &mut self.state;
         state.send_deferred(peer);
@@ -465,163 +283,5 @@ impl<Token: 'static> Client<Token> {
         }
         state.resend(peer);
         state.await_numbers();
-    }
-}
-
-/// Whether an answer also says that the client's earlier acks are stored. It does, except where
-/// that would put a sync into a loop that needs none.
-#[inline]
-fn speaks_for_acks(command: &Command) -> bool {
-    !matches!(command, Command::Publish(_) | Command::Fetch { .. } | Command::Ping)
-}
-
-#[inline]
-fn is_bad_news(answer: &Answer) -> bool {
-    matches!(answer, Answer::Published(Verdict::Returned(_) | Verdict::Refused))
-}
-
-impl State {
-    fn execute(&mut self, lane: LaneId, command: Command) -> Result<Step, Error> {
-        self.authorise(&command)?;
-        self.broker.limits().check_command(&command)?;
-        let command = match self.courier.abroad {
-            Some(_) => match self.forward(lane, command) {
-                Some(command) => command,
-                None => return Ok(Step::Answered(Answer::Done)),
-            },
-            None => command,
-        };
-        if self.awaits_dead_letters(&command) {
-            return Ok(Step::Again(command));
-        }
-        let answer = match command {
-            Command::LogIn(credentials) => return self.log_in(credentials),
-            Command::Renew(credentials) => return self.renew(credentials),
-            Command::Introduce(introduction) => {
-                self.mailbox.profile.card.lock().introduction = *introduction;
-                Answer::Done
-            }
-            Command::Enter { vhost, or_default } => self.enter(&vhost, or_default)?,
-            Command::OpenSession(open) => return self.open_session(lane, open),
-            Command::AmendSession { expiry_ms, keeps_will } => {
-                self.amend_session(expiry_ms, keeps_will)?
-            }
-            Command::Subscribe(subscriptions) => return self.subscribe(subscriptions),
-            Command::Unsubscribe(filters) => return self.unsubscribe(filters),
-            Command::DeclareExchange(spec) => self.declare_exchange(*spec)?,
-            Command::InspectExchange(name) => self.inspect_exchange(&name)?,
-            Command::DeleteExchange { name, if_unused } => self.delete_exchange(name, if_unused)?,
-            Command::DeclareQueue(declare) => self.declare_queue(lane, *declare)?,
-            Command::InspectQueue(name) => self.inspect_queue(&name)?,
-            Command::FindQueue(name) => self.find_queue(&name)?,
-            Command::PurgeQueue(name) => self.purge_queue(&name)?,
-            Command::DeleteQueue { name, if_unused, if_empty } => {
-                self.delete_queue(&name, if_unused, if_empty)?
-            }
-            Command::Bind(bind) => self.bind(self.with_maker(*bind)?)?,
-            Command::InspectSubscription(binding) => self.inspect_exchange(&binding.source)?,
-            Command::Unbind(binding) => self.unbind(*binding)?,
-            Command::Consume(consume) => self.consume(lane, *consume)?,
-            Command::Cancel(label) => self.cancel(lane, &label),
-            Command::Fetch { queue, needs_ack } => match self.fetch(lane, &queue, needs_ack)? {
-                Some(answer) => answer,
-                None => return Ok(Step::Again(Command::Fetch { queue, needs_ack })),
-            },
-            Command::SharePrefetch(limit) => {
-                self.lane(lane).shared_prefetch.set_limit(limit);
-                self.share_prefetch_abroad(lane, limit);
-                Answer::Done
-            }
-            Command::Commit(transaction) => return self.commit(lane, transaction),
-            Command::Rollback(transaction) => self.roll_back(lane, transaction),
-            Command::OpenLane(mode) => self.open_lane(lane, mode)?,
-            Command::CloseLane => self.close_lane(lane),
-            Command::SpeakFor(queue) => {
-                self.spoken_for = Some(self.any_queue(&queue)?.spec.id);
-                Answer::Done
-            }
-            Command::Barrier | Command::Ping => Answer::Done,
-            // These come here only when there is no vhost to run them in.
-            Command::Publish(_)
-            | Command::Settle(_)
-            | Command::Handshake(_)
-            | Command::Discard { .. } => {
-                return Err(Error::NotLoggedIn);
-            }
-        };
-        Ok(Step::Answered(answer))
-    }
-
-    fn vhost(&self) -> Result<Arc<Vhost>, Error> {
-        self.vhost.clone().ok_or(Error::NotLoggedIn)
-    }
-
-    fn lane(&mut self, id: LaneId) -> &mut Lane {
-        self.lanes.get_or_insert_with(id, Box::default)
-    }
-
-    #[inline]
-    fn is_stopped<P: Peer>(&self, lane: LaneId) -> bool {
-        P::FAILURE_STOPS_LANE && self.lanes.get(&lane).is_some_and(|lane| lane.stopped)
-    }
-
-    #[inline]
-    fn count_unconfirmed(&self, lane: LaneId, result: &Result<Answer, Box<Error>>, change: i32) {
-        if let Ok(Answer::Published(_)) = result {
-            self.lanes.get(&lane).inspect(|lane| lane.show_unconfirmed(change));
-        }
-    }
-
-    fn may_deliver(&mut self, waker: &Waker) -> bool {
-        self.courier.journal.poll_safe(self.deliveries_after, waker).is_ready()
-    }
-
-    /// Now, so that the client's next command finds its dead letters where they go.
-    #[inline]
-    fn forward_departures(&mut self) {
-        self.courier.forward_departures(&self.broker, Waker::noop());
-    }
-
-    fn end_turn(&mut self) {
-        self.flush_settlements();
-        self.forward_departures();
-        let bytes = self.settlements.unsettled_bytes + self.transaction_bytes;
-        if let Some(growth) = self.meter.update(bytes) {
-            self.broker.pressure().add(growth);
-        }
-        if let Some(vhost) = &self.vhost
-            && let Some(traffic) = self.traffic.take()
-            && self.role == Role::Own
-        {
-            vhost.status.traffic.add(self.mailbox.profile.arrival.protocol, *traffic);
-            self.mailbox.profile.card.lock().traffic += *traffic;
-        }
-        self.courier.end_turn();
-        self.load_resends();
-        // What is left is the timekeeper's.
-        drop(mem::take(&mut self.courier.fallout));
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        for replay in *self.replays.take().unwrap_or_default() {
-            replay.hand_over(0, &self.broker, &mut self.courier);
-        }
-        self.park_flights();
-        self.close_lanes(self.lanes.iter().map(|(&id, _)| id).collect());
-        for queue in self.owned_queues.take().unwrap_or_default().into_values() {
-            self.abandon_queue(&queue);
-        }
-        self.leave_session();
-        self.end_turn();
-        // Last, so that whoever takes the name finds nothing of this client.
-        if let (Some(vhost), Some(name)) = (&self.vhost, &self.claim) {
-            vhost.release(name, &self.mailbox, &mut self.courier.fallout.wakeups);
-        }
-        self.leave_cluster();
-        self.log_out();
-        self.broker.clock().cancel(&mut self.alarm);
-        self.broker.unregister(self.id);
     }
 }

@@ -8,7 +8,9 @@ use crate::courier::{Consignment, Posted, check_room};
 use crate::queue::Admission;
 use crate::storage::Note;
 use crate::topology::{Origin, Routing, Topology};
-use crate::{Answer, Error, LaneId, Message, Name, Publish, ReplyTo, Tag, Verdict, address};
+use crate::{
+    Action, Answer, Error, LaneId, Message, Name, Publish, ReplyTo, Tag, Verdict, address,
+};
 
 impl State {
     /// Checks a message and finds its queues. `last` is the one that `routing` was last used for.
@@ -117,11 +119,11 @@ impl State {
             self.authorise_publish(&publish.message, topology)?;
         } else {
             let rights = &self.access.rights;
-            rights.check_exchange(&publish.message.exchange, &self.identity()?.user, topology)?;
+            let (exchange, user) = (&publish.message.exchange, &self.identity()?.user);
+            rights.check_exchange(Action::Write, exchange, user, topology.vhost())?;
             if !address::resolve(Message::own(&mut publish.message), topology, notary)? {
                 self.authorise_publish(&publish.message, topology)?;
             }
-            self.broker.limits().check_key(&publish.message.subject.text)?;
         }
         if let Some(reply_to) = publish.reply.take()
             && let Some(token) = self.reply_token(*reply_to, topology)?

@@ -175,7 +175,7 @@ impl State {
                 return Ok(());
             }
             Ok(queue) => {
-                self.change(TopologyChange::RemoveQueue { name: name.clone(), id: queue.spec.id })?;
+                self.change(queue.spec.removal())?;
             }
             Err(_) => {}
         }

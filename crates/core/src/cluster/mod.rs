@@ -14,6 +14,8 @@ mod board;
 mod errand;
 mod gate;
 mod home;
+mod message;
+mod motion;
 mod office;
 mod register;
 mod site;
@@ -30,10 +32,10 @@ pub use self::board::Figures;
 pub(crate) use self::errand::Errand;
 pub use self::gate::Gate;
 pub use self::home::{GROUPS, Home};
+pub use self::motion::{Decision, Motion, Mover};
+pub(crate) use self::motion::{LastWill, Matter, Presence};
 pub(crate) use self::office::News;
 pub use self::office::Office;
-pub use self::register::{Decision, Motion, Mover};
-pub(crate) use self::register::{LastWill, Matter, Presence};
 pub use self::site::{Inheritance, Site, Watermarks};
 pub use self::snapshot::Item;
 pub(crate) use self::wire::{
@@ -89,7 +91,7 @@ impl Broker {
         encodings: &[&'static Encoding],
         now: crate::UnixMillis,
     ) -> Arc<Self> {
-        wire::learn_encodings(encodings);
+        message::learn_encodings(encodings);
         let replicable = TRANSACTION_BYTES_MAX.max(2 * limits.message_bytes_max);
         let transaction_bytes_max = limits.transaction_bytes_max.min(replicable);
         let (agenda, gate, groups, base, queues, register, board) = Default::default();

@@ -213,9 +213,9 @@ impl Office {
                 Finding::Agent(id, happenings) => {
                     let letter =
                         Letter::Abroad(Box::new((from, line.epoch, News::Happenings(happenings))));
-                    line.agents.get(&id).into_iter().zip([letter]).for_each(|(client, letter)| {
+                    if let Some(client) = line.agents.get(&id) {
                         client.post(letter, &mut wakeups);
-                    });
+                    }
                 }
                 Finding::Dismissed(id) => dismissed.extend(line.dismissals.remove(&id)),
             }

@@ -1,17 +1,14 @@
 //! What every node applies in the same order, to the same effect: changes of definitions, who has
 //! which session, who shares which queue, and retained messages.
-//!
-//! A motion is stored under the names of its fields and variants.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::motion::{Decision, Key, LastWill, Matter, Motion, Mover, Presence};
 use super::{Errand, GROUPS, Home, Node};
-use crate::address::Memento;
 use crate::admin::is_skipped_by_import;
 use crate::clock::{Alarm, Sleeper};
 use crate::courier::Courier;
@@ -19,70 +16,9 @@ use crate::mailbox::{Letter, Wakeups};
 use crate::session::{Share, publish_will};
 use crate::topology::{Effect, Origin};
 use crate::{
-    Broker, Change, ClientId, Error, Eviction, Identity, Message, Name, QueueId, QueueSpec,
-    TopologyChange, UnixMillis,
+    Broker, Change, ClientId, Error, Eviction, Message, Name, QueueId, QueueSpec, TopologyChange,
+    UnixMillis,
 };
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Motion(pub(super) Matter);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Matter {
-    /// The id of a new queue is a wish for its home, unless it is 0.
-    Change(Change),
-    Import(Change),
-    /// Evicts whoever has claimed the session last.
-    Claim(Key, Presence),
-    Release(Key, ClientId),
-    /// Removes a queue if it is this client's, which left before it heard of it.
-    Disown(Key, ClientId),
-    /// A member is the id of a session's queue if that lasts, and otherwise of its client.
-    Share {
-        vhost: Name,
-        member: u64,
-        share: Share,
-    },
-    Unshare {
-        member: u64,
-        queue: Key,
-    },
-    Retain {
-        vhost: Name,
-        message: Arc<Message>,
-    },
-    /// As on a single broker, it is no part of what is stored.
-    Remember(Memento),
-}
-
-/// A vhost, and a name in it.
-type Key = (Name, Name);
-
-/// The node that has made a motion.
-#[derive(Clone, Copy)]
-pub struct Mover<'a> {
-    pub home: Home,
-    /// The groups that it should lead. Its clients reach their queues without crossing the network.
-    pub near: &'a [usize],
-}
-
-#[derive(Debug)]
-pub struct Decision(pub(crate) Result<Effect, Error>);
-
-/// A client that has a session, or waits for it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Presence {
-    pub(crate) client: ClientId,
-    pub(crate) user: Name,
-    /// Of a session that ends with its client. Any other's is in its definition.
-    pub(crate) will: Option<Box<LastWill>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LastWill {
-    pub(crate) message: Arc<Message>,
-    pub(crate) owner: Arc<Identity>,
-    pub(crate) client_id: Option<Name>,
-}
 
 #[derive(Default)]
 pub(super) struct Register {
@@ -97,18 +33,6 @@ pub(super) struct Register {
     pub(super) member_counts: BTreeMap<Key, usize>,
     /// This node's clients that wait to be first.
     waiting: BTreeSet<u64>,
-}
-
-impl Motion {
-    pub fn message_bytes(&self) -> usize {
-        match &self.0 {
-            Matter::Retain { message, .. } => message.footprint(),
-            Matter::Claim(_, presence) => {
-                presence.will.as_ref().map_or(0, |it| it.message.footprint())
-            }
-            _ => 0,
-        }
-    }
 }
 
 impl Broker {
@@ -142,8 +66,7 @@ impl Broker {
     pub fn expel(&self, home: Home) {
         let (node, register) = (self.own_node(), &mut *self.own_node().register.lock());
         for queue in node.queues_of(home) {
-            let change =
-                TopologyChange::RemoveQueue { name: queue.spec.name.clone(), id: queue.spec.id };
+            let change = queue.spec.removal();
             self.apply(Change::Topology { vhost: queue.vhost().clone(), change }).ok();
         }
         for (key, claims) in &register.claims {
@@ -157,7 +80,7 @@ impl Broker {
     pub async fn execute_wills(&self, now: UnixMillis) -> bool {
         const WILLS_MAX: usize = 1024;
         let node = self.own_node();
-        let orphans = Vec::from_iter({
+        let orphans = {
             let register = node.register.lock();
             let with_will = |(key, client): &(Key, u64)| {
                 let presence =
@@ -165,7 +88,7 @@ impl Broker {
                 Some((key.clone(), presence.clone()))
             };
             Vec::from_iter(register.orphans.iter().take(WILLS_MAX).filter_map(with_will))
-        });
+        };
         if orphans.is_empty() {
             return false;
         }
@@ -349,7 +272,7 @@ impl Register {
 fn remove_queue_if(broker: &Broker, (vhost, name): Key, is_meant: impl Fn(&QueueSpec) -> bool) {
     let queue = broker.vhost(&vhost).and_then(|it| it.topology.read().queue(&name).cloned());
     if let Some(queue) = queue.ok().filter(|queue| is_meant(&queue.spec)) {
-        let change = TopologyChange::RemoveQueue { name, id: queue.spec.id };
+        let change = queue.spec.removal();
         broker.apply(Change::Topology { vhost, change }).ok();
     }
 }

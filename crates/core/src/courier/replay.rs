@@ -7,18 +7,20 @@ use std::task::Waker;
 
 use super::{Consignment, Courier};
 use crate::clock::{Alarm, Sleeper};
+use crate::error::Resource;
 use crate::queue::{Admission, Queue};
 use crate::retained::{Cursor, Shelf};
 use crate::routing::{Index, Route};
 use crate::subject::Step;
 use crate::topology::Topology;
 use crate::{
-    Binding, BindingOptions, Broker, Destination, ExchangeKind, Message, Name, UnixMillis,
+    Binding, BindingOptions, Broker, Destination, Error, ExchangeKind, Message, Name, UnixMillis,
 };
 
 /// A round ends after this many steps, or with the message that takes it past this many bytes.
 const REPLAY_STEPS_MAX: usize = 1024;
 const REPLAY_BYTES_MAX: usize = 256 << 10;
+const WAITING_MAX: u64 = 65_536;
 /// How long it is until the next try, when the disk is short.
 pub(crate) const DISK_PAUSE_MS: u64 = 250;
 
@@ -36,6 +38,8 @@ pub(crate) struct Replaying {
     cursor: Cursor,
     queue: Arc<Queue>,
     options: BindingOptions,
+    /// Kept only to be counted.
+    _waiting: Option<Arc<()>>,
 }
 
 impl Replaying {
@@ -50,6 +54,7 @@ impl Replaying {
         Some(Self {
             cursor: shelf.cursor()?,
             shelf: Arc::clone(shelf),
+            _waiting: None,
             queue: Arc::clone(topology.queue(queue).ok()?),
             binding: Arc::new(binding.clone()),
             options: BindingOptions {
@@ -59,8 +64,18 @@ impl Replaying {
         })
     }
 
+    /// While the disk is short they all wait, and a client can ask for one again and again.
+    pub(crate) fn check_room(broker: &Broker) -> Result<(), Error> {
+        let (what, max, holder) = ("waiting replay", WAITING_MAX, Resource::broker());
+        match Arc::strong_count(&broker.pressure().waiting_replays) as u64 > max {
+            true => Err(Error::LimitReached { what, max, holder }),
+            false => Ok(()),
+        }
+    }
+
     /// Leaves the rest to the timekeeper, which starts on it after `delay_ms`.
-    pub(crate) fn hand_over(self, delay_ms: u64, broker: &Broker, courier: &mut Courier) {
+    pub(crate) fn hand_over(mut self, delay_ms: u64, broker: &Broker, courier: &mut Courier) {
+        self._waiting = Some(Arc::clone(&broker.pressure().waiting_replays));
         let clock = courier.clock(broker);
         let (time, sleeper) =
             (UnixMillis(broker.clock().now().0 + delay_ms), Sleeper::Replay(Box::new(self)));

@@ -4,46 +4,49 @@ mod backlog;
 mod browse;
 mod consumers;
 mod departures;
+mod effects;
 mod entry;
 mod figures;
 mod home;
 mod line;
 mod memory;
 mod operations;
+mod prefetch;
+mod rotation;
 mod stream;
 mod work;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use parking_lot::{Mutex, MutexGuard};
-use thin_vec::ThinVec;
+use parking_lot::Mutex;
 
 pub(crate) use self::browse::Bookmark;
-pub(crate) use self::consumers::{Consumer, Credit, SharedPrefetch, Slot};
+pub(crate) use self::consumers::{Consumer, Credit, Slot};
+pub(crate) use self::effects::Fallout;
+use self::effects::{Context, Purpose, Wanted};
 pub(crate) use self::entry::{Entry, Fate, Lent, Place};
 pub(crate) use self::figures::Stirred;
 pub use self::figures::{QueueCounts, QueueFigures};
-use self::line::Part;
 use self::memory::Memory;
 pub(crate) use self::operations::{Admission, Arrival, Fetch};
+pub(crate) use self::prefetch::SharedPrefetch;
 use self::stream::Stream;
 use self::work::Work;
-use crate::clock::{Alarm, Clock, Sleeper};
+use crate::clock::{Alarm, Clock};
 use crate::cluster::Node;
 use crate::compact::Seldom;
 use crate::links::{Bell, FederatedQueues};
-use crate::mailbox::Wakeups;
 use crate::pressure::{Meter, Pressure};
 use crate::rules::{Deduplication, QueueKind, QueueRules, delay_of};
-use crate::storage::{Load, Loaded, Note, Placement, Record, Sequence, Store, Terms};
+use crate::storage::{Placement, Sequence, Store, Terms};
 use crate::undelivered::{self, Case, Casebook};
-use crate::{Death, Marks, Message, Mishap, Name, QueueSpec, Stamp, UnixMillis};
+use crate::{Limits, Marks, Message, Mishap, Name, QueueSpec, Stamp, UnixMillis};
 
 /// What the queues of a vhost draw on.
 #[derive(Clone)]
 pub(crate) struct Resources {
+    pub(crate) limits: Limits,
     pub(crate) vhost: Name,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) pressure: Arc<Pressure>,
@@ -96,71 +99,6 @@ struct State {
 enum Kind {
     Work(Work),
     Stream(Box<Stream>),
-}
-
-/// What a state machine sees of the world.
-struct Context<'a> {
-    queue: &'a Queue,
-    rules: &'a QueueRules,
-    counts: &'a mut Seldom<QueueCounts>,
-    wakeups: &'a mut Wakeups,
-    /// Those that have died with nowhere to go.
-    dropped: ThinVec<(Death, Option<Arc<Message>>)>,
-}
-
-/// Messages that a queue needs from the log.
-struct Wanted {
-    sequences: Vec<Sequence>,
-    bytes_max: usize,
-    purpose: Purpose,
-}
-
-#[derive(Clone, Copy)]
-enum Purpose {
-    Line(u8, Part),
-    Departures,
-    /// With the number of the load, since the slot may be another reader's by its end.
-    Reader(Slot, u64),
-}
-
-/// What work on queues leaves to be done once no lock is held.
-#[derive(Default)]
-pub(crate) struct Fallout {
-    /// Queues whose departures are the holder's to forward. Dropping this leaves them to the
-    /// timekeeper.
-    pub(crate) departures: Seldom<VecDeque<Arc<Queue>>>,
-    pub(crate) wakeups: Wakeups,
-}
-
-impl Drop for Fallout {
-    fn drop(&mut self) {
-        for queue in self.departures.take().into_iter().flat_map(|it| *it) {
-            let sleeper = Sleeper::Departures(Arc::downgrade(&queue));
-            queue.clock().set_alarm(Alarm::OFF, UnixMillis(0), sleeper, &mut self.wakeups);
-        }
-    }
-}
-
-impl<'a> Context<'a> {
-    #[inline]
-    fn rules(&self) -> &'a QueueRules {
-        self.rules
-    }
-
-    #[inline]
-    fn now(&self) -> UnixMillis {
-        self.queue.now()
-    }
-
-    #[inline]
-    fn allowance(&self, has_consumers: bool) -> usize {
-        self.queue.resources.pressure.head_allowance(has_consumers)
-    }
-
-    /// Under the queue's lock, so that notes reach the log in order.
-    fn note(&self, note: Note) {
-        self.queue.store().inspect(|it| _ = it.append(&[Record::Noted(self.queue.spec.id, note)]));
-    }
 }
 
 impl State {
@@ -304,46 +242,7 @@ impl Queue {
         self.is_in_log.load(Relaxed)
     }
 
-    /// Every change of state goes through here, so that alarms and loads follow each one.
-    #[inline]
-    fn change<R>(
-        self: &Arc<Self>,
-        fallout: &mut Fallout,
-        change: impl FnOnce(&mut State, &mut Context<'_>) -> R,
-    ) -> R {
-        let mut locked = self.locked.lock();
-        let Locked { rules, counts, is_stirred, state } = &mut *locked;
-        let wakeups = &mut fallout.wakeups;
-        let mut cx = Context { queue: self, rules, counts, wakeups, dropped: ThinVec::new() };
-        let (result, dropped) = (change(state, &mut cx), cx.dropped);
-        let (head_bytes, needs_care) = match &mut state.kind {
-            Kind::Work(work) => {
-                work.shed_what_is_empty();
-                (work.head_bytes(), work.needs_care(rules))
-            }
-            Kind::Stream(stream) => (stream.head_bytes(), true),
-        };
-        let growth = state.meter.update(head_bytes);
-        if *is_stirred != [true; 2] {
-            self.note_stirred(is_stirred);
-        }
-        if needs_care && !state.is_closed {
-            self.follow_up(locked, fallout);
-        } else {
-            drop(locked);
-        }
-        if let Some(growth) = growth {
-            self.resources.pressure.add_to_heads(growth);
-        }
-        if !dropped.is_empty() {
-            self.note_mishaps(
-                dropped.iter().map(|(death, it)| Case::of(Mishap::Died(*death), it.as_deref())),
-            );
-        }
-        result
-    }
-
-    /// The queue need not be locked.
+    /// The queue must not be locked.
     pub(crate) fn note_mishaps<'a>(&'a self, cases: impl IntoIterator<Item = Case<'a>>) {
         let mut casebook = self.resources.open_casebook();
         cases.into_iter().for_each(|case| casebook.note(Case { queue: Some(self), ..case }));
@@ -353,63 +252,6 @@ impl Queue {
     fn note_losses(&self, mishap: Mishap, count: usize) {
         if count > 0 {
             self.note_mishaps([Case { count: count as u64, ..Case::of(mishap, None) }]);
-        }
-    }
-
-    fn follow_up(self: &Arc<Self>, mut locked: MutexGuard<'_, Locked>, fallout: &mut Fallout) {
-        let Locked { rules, counts, state, .. } = &mut *locked;
-        let mut cx = Context {
-            queue: self,
-            rules,
-            counts,
-            wakeups: &mut fallout.wakeups,
-            dropped: ThinVec::new(),
-        };
-        let (loads, next_alarm) = match &mut state.kind {
-            Kind::Work(work) => {
-                if work.claim_departures(rules) {
-                    fallout.departures.push_back(Arc::clone(self));
-                }
-                if rules.is_federated {
-                    self.federated().note_changed(self.spec.id, cx.wakeups);
-                }
-                work.end_waits(&mut cx);
-                (work.start_loads(&cx), work.next_alarm(rules))
-            }
-            Kind::Stream(stream) => (stream.start_loads(&cx), stream.next_alarm(rules)),
-        };
-        if state.alarm.is_later_than(next_alarm) {
-            let (clock, sleeper) = (self.clock(), Sleeper::Queue(Arc::downgrade(self)));
-            state.alarm = clock.set_alarm(state.alarm, next_alarm, sleeper, cx.wakeups);
-        }
-        drop(locked);
-        for Wanted { sequences, bytes_max, purpose } in loads {
-            let queue = Arc::clone(self);
-            let loaded = Box::new(move |loaded| queue.finish_load(purpose, loaded));
-            if let Some(store) = self.store() {
-                store.load(Load { queue: self.spec.id, sequences, bytes_max, loaded });
-            }
-        }
-    }
-
-    fn finish_load(self: &Arc<Self>, purpose: Purpose, loaded: Vec<Loaded>) {
-        let cause = loaded.iter().find_map(|(_, content)| content.as_ref().err().cloned());
-        // Only those count that the queue still had: others may rightly be gone from the log.
-        let count =
-            self.change(&mut Fallout::default(), |state, cx| match (&mut state.kind, purpose) {
-                (Kind::Work(work), Purpose::Line(level, part)) => {
-                    work.fill_line(level, part, loaded, cx)
-                }
-                (Kind::Work(work), Purpose::Departures) => work.fill_departures(loaded),
-                (Kind::Stream(stream), Purpose::Reader(slot, load)) => {
-                    stream.fill(slot, load, loaded, cx)
-                }
-                _ => unreachable!("a queue keeps its kind"),
-            });
-        if let Some(cause) = cause.filter(|_| count > 0) {
-            let (queue, cause) = (&self.spec.name, &*cause.0);
-            tracing::error!(?queue, count, cause, "damaged messages cannot be delivered");
-            self.note_losses(Mishap::Damaged, count);
         }
     }
 }

@@ -247,9 +247,5 @@ fn weight(message: &Message) -> usize {
 }
 
 fn expiry_of(message: &Message) -> UnixMillis {
-    match message.ttl_ms {
-        None => UnixMillis::NEVER,
-        Some(0) => UnixMillis(0),
-        Some(ttl) => message.arrived.after(ttl),
-    }
+    message.arrived.deadline(message.ttl_ms)
 }

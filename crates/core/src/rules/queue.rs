@@ -221,11 +221,7 @@ impl QueueRules {
     /// From when on the message is expired.
     #[inline]
     pub(crate) fn expiry_of(&self, message: &Message) -> UnixMillis {
-        match self.message_ttl_ms.into_iter().chain(message.ttl_ms).min() {
-            None => UnixMillis::NEVER,
-            Some(0) => UnixMillis(0),
-            Some(ttl) => message.arrived.after(ttl),
-        }
+        message.arrived.deadline(self.message_ttl_ms.into_iter().chain(message.ttl_ms).min())
     }
 
     #[inline]

@@ -138,7 +138,6 @@ impl Kept {
         particulars.keys.extend(terms.key.map(|key| (sequence, key)));
     }
 
-    /// Returns whether the queue had the message.
     #[inline]
     pub fn remove_all(&mut self, sequences: &NumberSet) {
         if self.returns.is_empty() && self.particulars.is_none() {
@@ -148,6 +147,7 @@ impl Kept {
         }
     }
 
+    /// Returns whether the queue had the message.
     pub fn remove(&mut self, sequence: Sequence) -> bool {
         if !self.sequences.remove(sequence) {
             return false;

@@ -105,7 +105,8 @@ pub struct Load {
     pub sequences: Vec<Sequence>,
     /// Reading stops after the message that takes their footprints past this.
     pub bytes_max: usize,
-    /// Called once, on any thread, with the first of `sequences` and as many more as were read.
+    /// Called once, on any thread, with the first of `sequences` and as many more as were read. A
+    /// store that has ended drops it.
     pub loaded: Box<dyn FnOnce(Vec<Loaded>) + Send>,
 }
 

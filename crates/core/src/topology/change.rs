@@ -1,30 +1,17 @@
-//! The one function that changes a topology, and the check that comes before it.
+//! The one function that changes a topology.
 
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Exchange, RESERVED_PREFIX, Topology, equivalence, exchange_rules, queue_rules};
-use crate::error::Resource;
-use crate::limits::check_pattern;
+use super::{Effect, Exchange, RESERVED_PREFIX, Topology, queue_rules};
 use crate::queue::Queue;
 use crate::retained::Shelf;
-use crate::routing::{MatchMode, Route, weight_of};
+use crate::routing::Route;
 use crate::storage::Edit;
 use crate::{
-    Binding, BindingOptions, DEFAULT_EXCHANGE, Definition, Destination, Error, ExchangeKind, Name,
-    Pattern, TopologyChange,
+    Binding, BindingOptions, Definition, Destination, Error, Name, Pattern, TopologyChange,
 };
-
-/// What a valid change would do.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Effect {
-    None,
-    /// It changes only what a restart would forget.
-    Transient,
-    /// It must be stored before it is acknowledged.
-    Lasting,
-}
 
 /// What a change did.
 #[derive(Default)]
@@ -43,99 +30,7 @@ pub(crate) struct Ended {
     pub(crate) shelves: Vec<Arc<Shelf>>,
 }
 
-impl Effect {
-    pub(crate) fn lasting_or_none(is_saved: bool) -> Self {
-        if is_saved { Self::Lasting } else { Self::None }
-    }
-
-    fn lasting_if(lasts: bool) -> Self {
-        if lasts { Self::Lasting } else { Self::Transient }
-    }
-}
-
 impl Topology {
-    pub(crate) fn check(&self, change: &TopologyChange) -> Result<Effect, Error> {
-        match change {
-            _ if self.is_closed => Err(Error::NoSuchVhost(self.vhost.clone())),
-            TopologyChange::Rule(change) => self.rulebook.check(change).map(|()| Effect::Lasting),
-            TopologyChange::AddExchange(spec) => {
-                refuse_default_exchange(&spec.name)?;
-                match self.exchanges.get(&spec.name) {
-                    Some(current) => {
-                        equivalence::of_exchanges(spec, current, &self.vhost)?;
-                        Ok(Effect::None)
-                    }
-                    None if spec.name.starts_with(RESERVED_PREFIX) => {
-                        Err(Error::ReservedName { kind: "exchange", name: spec.name.clone() })
-                    }
-                    None => {
-                        exchange_rules(spec, &self.vhost).map(|_| Effect::lasting_if(spec.durable))
-                    }
-                }
-            }
-            TopologyChange::RemoveExchange(name) => {
-                refuse_default_exchange(name)?;
-                if name.starts_with(RESERVED_PREFIX) {
-                    return Err(Error::BuiltIn(Resource::exchange(name, &self.vhost)));
-                }
-                let current = self.exchanges.get(name);
-                Ok(current.map_or(Effect::None, |it| Effect::lasting_if(it.spec.durable)))
-            }
-            TopologyChange::AddQueue(spec) => match self.queues.get(&spec.name) {
-                Some(current) => {
-                    equivalence::of_queues(spec, current)?;
-                    Ok(Effect::None)
-                }
-                None => queue_rules(spec, &self.vhost)
-                    .map(|_| Effect::lasting_if(spec.outlives_restart())),
-            },
-            TopologyChange::RemoveQueue { name, id } => {
-                let current = self.queues.get(name).filter(|queue| queue.spec.id == *id);
-                Ok(current
-                    .map_or(Effect::None, |it| Effect::lasting_if(it.spec.outlives_restart())))
-            }
-            TopologyChange::Bind(binding, _) => {
-                refuse_default_ends(binding)?;
-                check_pattern(&binding.pattern)?;
-                let effect = self.effect_of_binding(binding)?;
-                match self.exchange(&binding.source)?.rules.matching {
-                    ExchangeKind::Headers => _ = MatchMode::of(&binding.arguments)?,
-                    ExchangeKind::ConsistentHash => _ = weight_of(&binding.pattern)?,
-                    _ => {}
-                }
-                Ok(effect)
-            }
-            TopologyChange::PutSession(spec) => {
-                let has_queue =
-                    self.queues.get(&spec.name).is_some_and(|it| it.spec.id == spec.queue);
-                let is_news = has_queue && self.sessions.get(&spec.name) != Some(spec);
-                Ok(if is_news { Effect::Lasting } else { Effect::None })
-            }
-            TopologyChange::Unbind(binding) => {
-                refuse_default_ends(binding)?;
-                if self.bindings.contains_key(binding) {
-                    self.effect_of_binding(binding)
-                } else {
-                    Ok(Effect::None)
-                }
-            }
-        }
-    }
-
-    /// Checks a client's change. The limit is not for what is recovered or imported.
-    pub(crate) fn admit(&self, change: &TopologyChange) -> Result<Effect, Error> {
-        let (effect, max) = (self.check(change)?, self.rulebook.settings.queues_max);
-        match max.filter(|&max| self.queues.len() as u64 >= max) {
-            Some(max)
-                if effect != Effect::None && matches!(change, TopologyChange::AddQueue(_)) =>
-            {
-                let holder = Resource::named("vhost", &self.vhost);
-                Err(Error::LimitReached { what: "queue", max, holder })
-            }
-            _ => Ok(effect),
-        }
-    }
-
     /// Checks the change again, since another may have come first, and then makes it.
     pub(crate) fn apply(&mut self, change: TopologyChange) -> Result<Applied, Error> {
         let (effect, mut applied) = (self.check(&change)?, Applied::default());
@@ -247,16 +142,6 @@ impl Topology {
         }
     }
 
-    /// A binding lasts if both of its ends do.
-    fn effect_of_binding(&self, binding: &Binding) -> Result<Effect, Error> {
-        let source_lasts = self.exchange(&binding.source)?.spec.durable;
-        let destination_lasts = match &binding.destination {
-            Destination::Queue(name) => self.queue(name)?.spec.outlives_restart(),
-            Destination::Exchange(name) => self.exchange(name)?.spec.durable,
-        };
-        Ok(Effect::lasting_if(source_lasts && destination_lasts))
-    }
-
     fn define(&self, binding: &Binding, options: BindingOptions) -> Definition {
         Definition::Binding { vhost: self.vhost.clone(), binding: binding.clone(), options }
     }
@@ -352,15 +237,4 @@ impl Topology {
         let from_there = self.bindings.range::<Binding, _>(&lowest..).map(|(binding, _)| binding);
         from_there.take_while(|it| it.destination == lowest.destination).cloned().collect()
     }
-}
-
-fn refuse_default_exchange(name: &str) -> Result<(), Error> {
-    if name == DEFAULT_EXCHANGE { Err(Error::DefaultExchange) } else { Ok(()) }
-}
-
-fn refuse_default_ends(binding: &Binding) -> Result<(), Error> {
-    if let Destination::Exchange(name) = &binding.destination {
-        refuse_default_exchange(name)?;
-    }
-    refuse_default_exchange(&binding.source)
 }

@@ -1,6 +1,7 @@
 //! The exchanges, queues and bindings of one vhost.
 
 mod change;
+mod check;
 mod equivalence;
 mod route;
 mod rulebook;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-pub(crate) use self::change::{Applied, Effect, Ended};
+pub(crate) use self::change::{Applied, Ended};
+pub(crate) use self::check::Effect;
 pub(crate) use self::route::{Origin, Passage, Routing, Target, Waypoint};
 use self::rulebook::Rulebook;
 use crate::compact::{ByName, Named};
@@ -24,7 +26,7 @@ use crate::routing::Index;
 use crate::rules::{ExchangeRules, Policies, QueueKind, QueueRules};
 use crate::tap::Tap;
 use crate::{
-    Binding, DEFAULT_EXCHANGE, Error, ExchangeKind, ExchangeSpec, Name, QueueId, QueueSpec,
+    Binding, DEFAULT_EXCHANGE, Error, ExchangeKind, ExchangeSpec, Limits, Name, QueueId, QueueSpec,
     SessionSpec, TOPIC_EXCHANGE, undelivered,
 };
 
@@ -156,6 +158,10 @@ impl Topology {
     #[inline]
     pub(crate) fn vhost(&self) -> &Name {
         &self.vhost
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.resources.limits
     }
 
     pub(crate) fn pressure(&self) -> &Pressure {

@@ -31,9 +31,9 @@ fn a_wrong_value_is_refused_with_its_name_and_what_was_expected() {
             "needs x-dead-letter-exchange",
         ),
         (
-            json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": ".".repeat(2000)}),
+            json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": ".".repeat(4096)}),
             "x-dead-letter-routing-key",
-            "2001 words",
+            "4097 words",
         ),
         (json!({"x-single-active-consumer": 1}), "x-single-active-consumer", "a boolean"),
         (

@@ -85,6 +85,20 @@ fn browsing_is_no_use_of_a_queue_and_shows_resting_messages_last() {
 }
 
 #[test]
+fn browsing_fails_at_once_if_the_store_ends_while_it_reads() {
+    let mut world = World::new(true);
+    world.queue("q", json!({}));
+    world.send("q", &["a"]);
+    world.restart(0);
+    world.store.state().holds_loads = true;
+    let (inspector, mut cx) = (inspector(&world), Context::from_waker(Waker::noop()));
+    let mut browsing = pin!(inspector.browse("q", 0..1));
+    assert!(browsing.as_mut().poll(&mut cx).is_pending());
+    world.store.state().loads.clear();
+    assert_eq!(finish(browsing).err(), Some(Error::Unavailable));
+}
+
+#[test]
 fn after_a_crash_at_any_moment_of_a_redrive_a_letter_is_in_exactly_one_queue() {
     in_both_worlds(|world| {
         world.mortal_queue("q", json!({}));

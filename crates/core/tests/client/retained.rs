@@ -273,6 +273,19 @@ fn a_short_disk_holds_up_only_those_that_must_be_logged_and_never_the_subscriber
 }
 
 #[test]
+fn only_so_many_subscriptions_wait_for_a_short_disk() {
+    let mut world = World::new(false);
+    retain(&mut world, on("t", "m"));
+    world.store.set_full(true);
+    let (mut client, _) = world.attend(kept("kept"));
+    let mut is_granted = || {
+        let answer = client.ok(subscription("t", None, Assurance::AtLeastOnce));
+        matches!(answer, Answer::Each(results) if results[0].is_ok())
+    };
+    assert_eq!((0..70_000).take_while(|_| is_granted()).count(), 65_536);
+}
+
+#[test]
 fn a_further_exchange_that_delays_it_does_not_bring_it_back() {
     let mut world = World::new(false);
     world.exchange("later", "x-delayed-message", json!({"x-delayed-type": "fanout"}));

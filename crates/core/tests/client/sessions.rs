@@ -341,8 +341,5 @@ fn a_session_has_a_limited_number_of_shares() {
         };
     (0..1024).for_each(|number| assert_eq!(share(number), Ok(true)));
     assert_eq!(share(0), Ok(true));
-    assert_eq!(
-        share(1024),
-        Err("a session may have no more than 1024 shared subscriptions".into())
-    );
+    assert_eq!(share(1024), Err("a client may have no more than 1024 shared subscriptions".into()));
 }

@@ -23,7 +23,7 @@ pub(crate) struct State {
     /// The messages with these numbers cannot be read.
     pub(crate) damaged: Vec<Sequence>,
     pub(crate) definitions: Vec<Definition>,
-    loads: Vec<Load>,
+    pub(crate) loads: Vec<Load>,
     /// Each group of records, in short.
     records: Vec<String>,
     /// Each group of records, whole.

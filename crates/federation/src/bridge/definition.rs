@@ -6,9 +6,9 @@ use warren_mqtt::Dialect;
 
 use super::{Bridge, Rule};
 use crate::address::{Address, MQTT};
-use crate::fields::{Fields, Invalid, Reading, items, required};
-use crate::link::Side;
-use crate::plan::{Job, Route, Terms, fields_of, own_queue_name};
+use crate::fields::{Fields, Invalid, Reading, fields_of, items, required};
+use crate::link::{Side, own_queue_name};
+use crate::work::{Job, Route, Terms};
 
 /// Each message is tried against them in turn.
 const RULES_MAX: usize = 256;

@@ -16,8 +16,9 @@ use warren_transport::{Complaint, Delivered};
 
 use self::echoes::Echoes;
 use crate::end::End;
-use crate::link::{Course, Feed, Flow, Holding, Progress, Side};
-use crate::plan::{Endpoint, Terms, durable_queue, for_purpose};
+use crate::link::{Course, Feed, Flow, Holding, Progress, Side, durable_queue, for_purpose};
+use crate::status::Endpoint;
+use crate::work::Terms;
 
 #[derive(PartialEq)]
 pub(crate) struct Bridge {

@@ -16,7 +16,8 @@ use super::remote::{Remote, Stream};
 use super::{End, Line};
 use crate::address::{Address, Server, Tls};
 use crate::link::Side;
-use crate::plan::{Job, LinkId, Work};
+use crate::plan::LinkId;
+use crate::work::{Job, Work};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Dialler<'a> {

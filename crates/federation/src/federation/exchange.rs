@@ -12,16 +12,18 @@ use futures_util::future::BoxFuture;
 use warren_amqp::properties_of;
 use warren_core::{
     Bind, Binding, BindingWatch, Broker, Command, Destination, ExchangeKind, ExchangeSpec, Hops,
-    Interest, Name, Pattern, Publish, RECEIVED_FROM, Table, UnixMillis, Value,
+    Interest, NAME_BYTES_MAX, Name, Pattern, Publish, RECEIVED_FROM, Table, UnixMillis, Value,
 };
 use warren_transport::{Complaint, Delivered};
 
 use super::{Common, Upstream};
 use crate::end::End;
-use crate::fields::NAME_BYTES_MAX;
-use crate::link::{Course, Feed, Flow, Holding, Progress, Side};
-use crate::plan::{Endpoint, Terms, durable_queue, for_purpose, own_queue_name};
-use crate::revision::{Target, encode_with, header, prepend};
+use crate::link::{
+    Course, Feed, Flow, Holding, Progress, Side, durable_queue, for_purpose, own_queue_name,
+};
+use crate::revision::{Target, header, prepend};
+use crate::status::Endpoint;
+use crate::work::Terms;
 
 /// The argument with a table for each link that a binding has crossed, the latest first.
 const BOUND_FROM: &str = "x-bound-from";
@@ -292,7 +294,7 @@ impl Course for Federating<'_> {
         let mut stop = self.stop.clone();
         stop.push("redelivered", Value::Bool(redelivered));
         let properties =
-            encode_with(properties, &Table::from_iter([(RECEIVED_FROM, prepend(stop, earlier))]));
+            properties.encode_with(&Table::from_iter([(RECEIVED_FROM, prepend(stop, earlier))]));
         let target = Target::Exchange(self.job.spec.name.clone(), message.subject.clone());
         Some(target.publish(message, Some(&properties), now))
     }

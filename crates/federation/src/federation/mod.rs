@@ -14,9 +14,8 @@ pub(crate) use self::upstream::Upstream;
 use self::upstream::{Options, read_set};
 use crate::address::Address;
 use crate::fields::{Fields, Reading};
-use crate::plan::{
-    Job, LinkId, LinkKind, Plan, Route, UPSTREAM, UPSTREAM_SET, Work, may_impersonate,
-};
+use crate::plan::{LinkId, LinkKind, Plan, UPSTREAM, UPSTREAM_SET};
+use crate::work::{Job, Route, Work, may_impersonate};
 
 /// The set that needs no definition.
 const ALL_UPSTREAMS: &str = "all";

@@ -14,9 +14,10 @@ use warren_transport::{Complaint, Delivered};
 
 use super::Common;
 use crate::end::End;
-use crate::link::{Course, Flow, Progress, Side};
-use crate::plan::{Endpoint, Terms, durable_queue};
-use crate::revision::{Target, encode_with, header, prepend};
+use crate::link::{Course, Flow, Progress, Side, durable_queue};
+use crate::revision::{Target, header, prepend};
+use crate::status::Endpoint;
+use crate::work::Terms;
 
 /// Below that of the upstream's own consumers. It also keeps the upstream from pulling for this one.
 const PRIORITY: i64 = -1;
@@ -145,7 +146,7 @@ impl Course for Pulling<'_> {
         stop.push("redelivered", Value::Bool(redelivered));
         stop.push(VISIT_COUNT, Value::Integer(visits.saturating_add(1)));
         added.push(RECEIVED_FROM, prepend(stop, Some(Value::Array(stops))));
-        let properties = encode_with(properties, &added);
+        let properties = properties.encode_with(&added);
         Some(Target::Queue(spec.name.clone()).publish(message, Some(&properties), now))
     }
 }

@@ -4,8 +4,8 @@ use serde_json::Value as Json;
 use warren_core::{Name, QUEUE_KIND_ARGUMENT, TIME_MS_MAX, Table, Value};
 
 use crate::address::{AMQP, Address};
-use crate::fields::{Fields, Reading, items, required};
-use crate::plan::{Terms, fields_of};
+use crate::fields::{Fields, Reading, fields_of, items, required};
+use crate::work::Terms;
 
 /// A binding has a table for each hop, and must fit in a frame.
 const HOPS_MAX: u64 = 255;

@@ -13,8 +13,8 @@ use super::backoff::Backoff;
 use super::suspicion::Suspicion;
 use super::{Course, Side};
 use crate::end::End;
-use crate::plan::{Acks, Job, Work};
 use crate::status::Tally;
+use crate::work::{Acks, Job, Work};
 
 const IN_FLIGHT_BYTES_MAX: usize = 16 << 20;
 /// A turn ends with the message that takes it past this.

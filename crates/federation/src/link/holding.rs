@@ -5,12 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
-use warren_core::{Author, Binding, Broker, Command, Filter, Name, Pattern};
+use warren_core::{
+    Author, Binding, Broker, Command, DeclareQueue, Filter, NAME_BYTES_MAX, Name, PURPOSE_ARGUMENT,
+    Pattern, QueueName, Table,
+};
 use warren_transport::Complaint;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Side;
 use crate::end::{Dialler, End, Session, length_in};
-use crate::plan::{Job, LinkId, Plan, Work};
+use crate::plan::{LinkId, Plan};
+use crate::work::{Job, Work};
 
 const CLEAR_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -149,4 +154,29 @@ fn lasting_session(work: &Work) -> Option<&str> {
 fn have_same_source(one: &Work, other: &Work) -> bool {
     let [ours, theirs] = [one, other].map(|work| &work.route.addresses[Side::Source as usize]);
     ours.iter().any(|address| theirs.iter().any(|it| it.is_same_place(address)))
+}
+
+pub(crate) fn durable_queue(name: &Name, arguments: &Table) -> DeclareQueue {
+    let (name, arguments) = (QueueName::Chosen(name.clone()), arguments.clone());
+    DeclareQueue { name, durable: true, exclusive: false, auto_delete: false, arguments }
+}
+
+/// The arguments of what a link makes for itself.
+pub(crate) fn for_purpose(purpose: &str, mut arguments: Table) -> Table {
+    arguments.set(PURPOSE_ARGUMENT, purpose);
+    arguments
+}
+
+/// A long one is cut and stays unique. There is room for two more bytes.
+pub(crate) fn own_queue_name(name: &str) -> Name {
+    const KEPT_BYTES: usize = NAME_BYTES_MAX - 32;
+    match name.len() + 2 > NAME_BYTES_MAX {
+        true => format!(
+            "{} {:016x}",
+            &name[..name.floor_char_boundary(KEPT_BYTES)],
+            xxh3_64(name.as_bytes())
+        )
+        .into(),
+        false => name.into(),
+    }
 }

@@ -21,10 +21,12 @@ use warren_transport::{Complaint, Delivered};
 
 use self::backoff::Backoff;
 pub(crate) use self::flow::Flow;
-pub(crate) use self::holding::{Estate, Feed, Holding, Leavings};
+pub(crate) use self::holding::{
+    Estate, Feed, Holding, Leavings, durable_queue, for_purpose, own_queue_name,
+};
 use crate::end::{Dialler, End, Session};
-use crate::plan::Job;
 use crate::status::{Gauge, LinkState};
+use crate::work::Job;
 
 const PREPARE_TIME_MAX: Duration = Duration::from_secs(60);
 /// How long a link that is stopped waits for the receipts that spare its messages a second trip.

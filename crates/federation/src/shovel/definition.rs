@@ -8,8 +8,9 @@ use warren_core::{Binding, DEFAULT_VHOST, Destination, Name, Pattern, TIME_MS_MA
 
 use super::{Ending, Intake, Outlet, Shovel};
 use crate::address::{AMQP, Address};
-use crate::fields::{Fields, Invalid, Reading};
-use crate::plan::{Acks, Job, Route, Terms, fields_of, for_purpose, own_queue_name};
+use crate::fields::{Fields, Invalid, Reading, fields_of};
+use crate::link::{for_purpose, own_queue_name};
+use crate::work::{Acks, Job, Route, Terms};
 
 const DELETE_AFTER: &str = "src-delete-after";
 const PROPERTIES: &str = "dest-publish-properties";

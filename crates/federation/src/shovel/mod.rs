@@ -14,9 +14,10 @@ use warren_transport::{Complaint, Delivered};
 
 pub use self::definition::shovel_without_logins;
 use crate::end::{End, length_in};
-use crate::link::{Course, Feed, Flow, Holding, Progress, Side};
-use crate::plan::{Endpoint, Terms, durable_queue};
-use crate::revision::{Target, encode_with, header, prepend};
+use crate::link::{Course, Feed, Flow, Holding, Progress, Side, durable_queue};
+use crate::revision::{Target, header, prepend};
+use crate::status::Endpoint;
+use crate::work::Terms;
 
 const TRAIL_HEADER: &str = "x-shovelled";
 const TIME_HEADER: &str = "x-shovelled-timestamp";
@@ -163,7 +164,7 @@ impl Shovelling<'_> {
         if *adds_timestamp {
             added.push(TIME_HEADER, Value::Integer((now.0 / 1000).cast_signed()));
         }
-        Some(encode_with(properties, &added))
+        Some(properties.encode_with(&added))
     }
 }
 

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use warren_core::{
     BindingOptions, Change, Destination, ExchangeKind, Name, Operator, PURPOSE_ARGUMENT, Policy,
     PolicyKind, QUEUE_KIND_ARGUMENT, RESERVED_PREFIX, RuleChange, TopologyChange, VhostSettings,
+    decode_file,
 };
 
 use super::entry::{Entry, File, Place};
 use crate::MQTT_QUEUE_PREFIX;
 use crate::error::{ApiError, Reply};
-use crate::input::text_of;
 use crate::spec::{
     BindingSpec, ExchangeFlags, ParameterSpec, ParameterValue, PermissionSpec, PolicySpec,
     QueueFlags, Setting, TopicPermissionSpec, UserSpec, VhostSpec,
@@ -51,7 +51,7 @@ pub(crate) async fn import(
     vhost: Option<&str>,
     bytes: &[u8],
 ) -> Reply<Vec<String>> {
-    let text = text_of(bytes)?;
+    let text = decode_file(bytes).map_err(ApiError::bad_request)?;
     let file = File::read(&text)?;
     let lists = Vec::from_iter(OF_BROKER.iter().chain(&OF_VHOST).map(|it| it.0).chain([USERS]));
     if !file.is_empty() && !lists.iter().any(|list| file.has(list)) {

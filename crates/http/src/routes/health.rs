@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use utoipa::{IntoResponses, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 use warren_core::{
-    Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, Operator, QueueName, Subject,
+    Answer, Command, DEFAULT_EXCHANGE, DeclareQueue, GeneratedName, QueueName, Subject,
 };
 
-use super::overview::{OfNode, Own};
+use super::own::{OfNode, Own};
 use crate::Api;
 use crate::call::Call;
 use crate::error::Reply;
@@ -126,21 +126,6 @@ async fn quorum_critical(call: Call) -> Reply<Health> {
         "Some groups would lose their majority without this node",
         json!({"groups": critical}),
     ))
-}
-
-impl Api {
-    /// What this node is short of, each with its name.
-    pub(crate) fn alarms(&self) -> Vec<(String, String)> {
-        let node = Operator::system(Arc::clone(&self.broker)).node();
-        let is_short_of_disk = node.is_short_of_disk
-            || self.node.cluster.as_ref().is_some_and(|it| it.is_short_of_disk());
-        let resources = [("memory", node.is_short_of_memory), ("disk", is_short_of_disk)];
-        resources
-            .into_iter()
-            .filter(|it| it.1)
-            .map(|it| (it.0.into(), self.node.name.clone()))
-            .collect()
-    }
 }
 
 fn of_alarms(alarms: &[(String, String)]) -> Health {

@@ -18,6 +18,7 @@ mod map;
 mod messages;
 mod nodes;
 mod overview;
+mod own;
 mod parameters;
 mod permissions;
 mod policies;
@@ -46,7 +47,7 @@ pub(crate) fn parts() -> Router<Arc<Api>> {
         part::<channels::ItsConsumers>,
         part::<map::Uses>,
         part::<map::Clients>,
-        part::<overview::OfNode>,
+        part::<own::OfNode>,
     ];
     all.into_iter().fold(Router::new(), |router, add| add(router))
 }

@@ -1,12 +1,10 @@
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use warren_core::{Churn, ExchangeKind, NAME_PARAMETER, Name, QueueKind, Tag};
 
+use super::own::{Listener, OfNode, Own};
 use crate::call::Call;
-use crate::cluster::Inquiry;
 use crate::error::Reply;
 use crate::input::{Json, Query};
 use crate::listing::Selection;
@@ -106,75 +104,6 @@ impl From<Churn> for ChurnCounts {
             queue_created: churn.queues_created,
             queue_deleted: churn.queues_deleted,
         }
-    }
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(super) struct Listener {
-    node: String,
-    pub(super) protocol: String,
-    ip_address: String,
-    pub(super) port: u16,
-}
-
-/// Asks for what each node has of its own.
-#[derive(Serialize, Deserialize)]
-pub(super) struct OfNode {
-    /// That takes as long as there are connections.
-    pub(super) counts_clients: bool,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Own {
-    /// By protocol. Those that the caller may see.
-    connections: BTreeMap<String, usize>,
-    channels: usize,
-    churn: Churn,
-    pub(super) listeners: Vec<Listener>,
-    /// Each with its node.
-    pub(super) alarms: Vec<(String, String)>,
-}
-
-impl Inquiry for OfNode {
-    const PATH: &str = "/part/overview";
-    type Part = Own;
-
-    fn is_quick(&self) -> bool {
-        !self.counts_clients
-    }
-
-    fn answer(self, Call { operator, api, .. }: &Call) -> Reply<Own> {
-        let (view, node, mut own) = (operator.node(), &api.node, Own::default());
-        for connection in if self.counts_clients { operator.connections() } else { vec![] } {
-            *own.connections.entry(connection.arrival.protocol.into()).or_default() += 1;
-            own.channels += connection.lanes.len();
-        }
-        let listeners = node.listeners.iter().map(|listener| Listener {
-            node: node.name.clone(),
-            protocol: listener.protocol.into(),
-            ip_address: listener.address.ip().to_string(),
-            port: listener.address.port(),
-        });
-        Ok(Own { churn: view.churn, listeners: listeners.collect(), alarms: api.alarms(), ..own })
-    }
-}
-
-impl Own {
-    /// Of the whole cluster.
-    pub(super) async fn sum(call: &Call, wish: OfNode) -> Reply<Self> {
-        let mut all = call.inquire(wish).await?.into_iter();
-        let mut sum = all.next().unwrap_or_default();
-        for Self { connections, channels, churn, listeners, alarms } in all {
-            connections
-                .into_iter()
-                .for_each(|(it, count)| *sum.connections.entry(it).or_default() += count);
-            sum.channels += channels;
-            // Every node has made and deleted every queue.
-            sum.churn += Churn { queues_created: 0, queues_deleted: 0, ..churn };
-            sum.listeners.extend(listeners);
-            sum.alarms.extend(alarms);
-        }
-        Ok(sum)
     }
 }
 

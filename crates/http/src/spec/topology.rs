@@ -1,14 +1,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use warren_core::{
-    Binding, Destination, ExchangeKind, ExchangeSpec, Name, Pattern, QueueId, QueueSpec, Separator,
+    Binding, Destination, ExchangeKind, ExchangeSpec, NAME_BYTES_MAX, Name, Pattern, QueueId,
+    QueueSpec, Separator,
 };
 
 use crate::error::{ApiError, Reply};
 use crate::lenient::{self, Object};
-
-/// What AMQP can express.
-const NAME_BYTES_MAX: usize = 255;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

@@ -1,4 +1,4 @@
-//! The packets that a client sends.
+//! Reads packets: those of a client, and for a link, those of a broker.
 
 use mqttbytes::v5::DisconnectReasonCode;
 use mqttbytes::{PacketType, QoS};

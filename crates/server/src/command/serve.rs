@@ -10,12 +10,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use warren_transport::Certificates;
 
 use super::{banner, log};
-use crate::server::Server;
+use crate::server::{Server, on_own_runtime};
 use crate::settings::Settings;
 
 pub(super) fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
     let _flushed_on_return = log::start(settings.log_level, settings.log_format);
-    tokio::runtime::Runtime::new()?.block_on(async {
+    on_own_runtime(async {
         // Before anybody listens, so that whoever finds the broker up can stop it cleanly.
         let mut signalled = pin!(stop_signal()?);
         let hangup = signal(SignalKind::hangup())?;
@@ -33,7 +33,7 @@ pub(super) fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
                 tell_systemd(NotifyState::Stopping)
             })
             .await
-    })
+    })?
 }
 
 /// From this call on, SIGTERM and SIGINT only complete the future.

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
-use crate::server::Server;
+use crate::server::{Server, on_own_runtime};
 use crate::settings::{Given, Ports, Protocol, Settings};
 
 type Listening = Vec<(Protocol, SocketAddr)>;
@@ -145,12 +145,12 @@ fn serve(
     report: &mpsc::Sender<Listening>,
     stopping: oneshot::Receiver<()>,
 ) -> Result<(), Error> {
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.enable_all().thread_name("warren").build().map_err(Error::of)?.block_on(async {
+    on_own_runtime(async {
         let server = Server::start(settings).await.map_err(Error::of)?;
         report.send(server.listening().to_vec()).ok();
         server.run_until(stopping).await.map_err(Error::of)
     })
+    .map_err(Error::of)?
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use toml::{Spanned, Value};
+use warren_core::decode_file;
 
 use super::{KEYS, Reading, SettingsError};
 
@@ -33,8 +34,8 @@ impl Given {
         let bytes = std::fs::read(path).map_err(|cause| {
             SettingsError(format!("cannot read the settings file {name}: {cause}"))
         })?;
-        let text = warren_http::decode_text(&bytes)
-            .map_err(|(line, cause)| SettingsError(format!("{name}, line {line}: {cause}")))?;
+        let text =
+            decode_file(&bytes).map_err(|cause| SettingsError(format!("{name}, {cause}")))?;
         let line_at = |offset| 1 + text[..text.floor_char_boundary(offset)].matches('\n').count();
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
             let line = line_at(error.span().map_or(0, |it| it.start));

@@ -14,11 +14,13 @@ use crate::machine;
 /// RabbitMQ's ceiling too.
 const MESSAGE_BYTES: RangeInclusive<u64> = 1..=512 * MIB;
 /// The least is AMQP's.
-const FRAME_BYTES: RangeInclusive<u64> = 4 * KIB..=16 * MIB;
+const FRAME_BYTES: RangeInclusive<u64> = 4 * KIB..=Limits::FRAME_CEILING as u64;
 const HEADER_BYTES: RangeInclusive<u64> = KIB..=4 * MIB;
 const REQUEST_BYTES: RangeInclusive<u64> = KIB..=GIB;
 const SHARE_BYTES: RangeInclusive<u64> = KIB..=u64::MAX;
 const BUDGET_BYTES: RangeInclusive<u64> = MIB..=u64::MAX;
+/// The broker's own reply addresses and `$SYS` topics must fit.
+const WORDS_MIN: u16 = 8;
 const ANY_COUNT: RangeInclusive<u32> = 1..=u32::MAX;
 
 const HASHINGS: [(&str, Hashing); 2] =
@@ -31,7 +33,7 @@ pub(super) fn of_broker(reader: &mut Reader<'_>) -> Reading<Limits> {
     let retained = bytes(reader, "max_retained_size", memory_bytes_max as u64 / 4, SHARE_BYTES)?;
     let (message, transaction) = (usual.message_bytes_max, usual.transaction_bytes_max);
     let (header, frame) = (usual.properties_bytes_max, usual.frame_bytes_max);
-    let (depths, words) = (1..=Limits::DEPTH_CEILING, 1..=Limits::WORDS_CEILING);
+    let (depths, words) = (1..=Limits::DEPTH_CEILING, WORDS_MIN..=Limits::WORDS_CEILING);
     let (subscriptions, connections) = (usual.subscriptions_max, machine::room_for_connections());
     Ok(Limits {
         message_bytes_max: bytes(reader, "max_message_size", message as u64, MESSAGE_BYTES)?,

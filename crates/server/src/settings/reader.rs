@@ -66,7 +66,11 @@ impl<'a> Reader<'a> {
             return Ok(values);
         }
         let values = parse_all(&default);
-        self.note(key, &default.into(), None);
+        match default.is_empty() {
+            // Or in a saved copy, it would switch off what another key later switches on.
+            true => self.remark(key, "= []"),
+            false => self.note(key, &default.into(), None),
+        }
         values.map_err(|cause| self.blame(key, cause))
     }
 

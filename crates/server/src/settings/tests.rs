@@ -147,6 +147,10 @@ fn a_mistake_in_the_file_is_named_with_its_line_and_key() {
             "tls_certificate = 'a'\ntls_identity = 'off'",
             "warren.toml, line 2: tls_identity: it needs tls_client_ca",
         ),
+        (
+            "proxy_protocol_from = '::1'\nproxy_protocol_listeners = []",
+            "warren.toml, line 2: proxy_",
+        ),
         ("log_format = 'xml'", "warren.toml, line 1: log_format: 'xml' is not one of text, json"),
         ("proxy_protocol_from = 'lb'", "warren.toml, line 1: proxy_protocol_from: 'lb' is not an"),
         ("allowed_origins = ['a.example']", "warren.toml, line 1: allowed_origins: 'a.example'"),
@@ -231,4 +235,11 @@ fn what_is_printed_gives_the_same_settings() {
             Settings::describe(&given(file.as_bytes(), variables, flags).unwrap()).unwrap();
         assert_eq!(load(&printed, &[], "").unwrap(), load(file, variables, flags).unwrap());
     }
+}
+
+#[test]
+fn a_printed_file_does_not_hold_back_what_is_added_to_it() {
+    let added = "tls_certificate = 'both.pem'\nproxy_protocol_from = '10.0.0.1'\n";
+    let printed = Settings::describe(&Given::default()).unwrap();
+    assert_eq!(load(printed + added, &[], "").unwrap(), load(added, &[], "").unwrap());
 }

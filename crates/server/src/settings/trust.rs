@@ -81,6 +81,10 @@ pub(super) fn proxies(reader: &mut Reader<'_>) -> Reading<ProxySettings> {
     let all = PROTOCOLS.iter().filter(|_| !networks.is_empty()).map(|it| it.0.into());
     let listeners =
         reader.list_or("proxy_protocol_listeners", all.collect(), one_of(&PROTOCOLS))?;
+    if networks.is_empty() != listeners.is_empty() {
+        let cause = "it and proxy_protocol_from must both be empty, or neither";
+        return Err(reader.blame("proxy_protocol_listeners", cause));
+    }
     Ok(ProxySettings { networks, listeners })
 }
 

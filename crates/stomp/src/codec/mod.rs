@@ -11,6 +11,7 @@ use std::borrow::Cow;
 
 use bytes::BufMut;
 use smallvec::SmallVec;
+use warren_core::Error;
 
 pub(crate) use self::decoder::header_lines;
 pub use self::decoder::{Decoded, Decoder};
@@ -20,6 +21,8 @@ use crate::refusal::{Refusal, Result};
 
 /// The line end is optional, but RabbitMQ sends it, and some C and PHP clients insist on it.
 const FRAME_END: &[u8] = b"\0\n";
+
+const ID_BYTES_MAX: usize = 1024;
 
 #[derive(Debug, PartialEq)]
 pub struct Frame<'a> {
@@ -105,6 +108,18 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub(crate) fn get(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
         self.raw(name).map(|value| self.text(name, value)).transpose()
+    }
+
+    /// The same for a header that the session keeps.
+    #[inline(always)]
+    pub(crate) fn id(&self, name: &'static str) -> Result<Option<Cow<'a, str>>> {
+        match self.raw(name).map(<[u8]>::len) {
+            Some(count) if count > ID_BYTES_MAX => {
+                Err(Error::TooLong { what: name, count, max: ID_BYTES_MAX, unit: "bytes" }.into())
+            }
+            Some(_) => self.get(name),
+            None => Ok(None),
+        }
     }
 
     fn text(&self, name: &str, value: &'a [u8]) -> Result<Cow<'a, str>> {

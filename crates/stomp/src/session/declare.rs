@@ -3,7 +3,8 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 use warren_core::{
-    Bind, Binding, Command, DeclareQueue, Error, GeneratedName, Name, Pattern, QueueName, Replay,
+    Bind, Binding, Command, DeclareQueue, Error, GeneratedName, NAME_BYTES_MAX, Name, Pattern,
+    QueueName, Replay,
 };
 
 use super::{Output, StompSession};
@@ -13,8 +14,6 @@ use crate::destination::Destination;
 use crate::refusal::Result;
 
 const QUEUE_PREFIX: &str = "stomp-subscription-";
-/// AMQP could not name a queue with more.
-const NAME_BYTES_MAX: usize = 255;
 /// Past this many, the declarations of queues are forgotten.
 const DECLARED_MAX: usize = 1024;
 

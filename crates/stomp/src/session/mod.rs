@@ -185,7 +185,7 @@ impl StompSession {
         if self.is_connected && self.version == Version::V1_0 {
             frame.drop_padding();
         }
-        self.receipt = frame.get("receipt")?.map(Name::from);
+        self.receipt = frame.id("receipt")?.map(Name::from);
         if frame.verb != Verb::Send {
             self.last_address = None;
         }

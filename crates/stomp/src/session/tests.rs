@@ -95,11 +95,11 @@ fn open_transactions_are_limited() {
 #[test]
 fn receipts_that_wait_for_a_commit_are_limited() {
     let mut client = Legacy::new(&broker(), "1.2");
-    let send = format!("SEND destination:/topic/t transaction:t receipt:{}", "r".repeat(32 << 10));
+    let send = format!("SEND destination:/topic/t transaction:t receipt:{}", "r".repeat(1024));
     // The second BEGIN drops the first one's receipts, and makes room.
     for _ in 0..2 {
         client.send(&["BEGIN transaction:t"]);
-        (0..512).for_each(|_| assert!(client.send(&[&send]).is_empty()));
+        (0..16 << 10).for_each(|_| assert!(client.send(&[&send]).is_empty()));
     }
     assert!(client.send(&[&send])[0].ends_with("bytes of receipts that wait for a commit"));
 }

@@ -75,7 +75,7 @@ impl Transactions {
 }
 
 fn name_in<'a>(frame: &Frame<'a>) -> Result<Cow<'a, str>> {
-    frame.get("transaction")?.ok_or_else(|| Refusal::MissingTransaction(frame.verb.name()).into())
+    frame.id("transaction")?.ok_or_else(|| Refusal::MissingTransaction(frame.verb.name()).into())
 }
 
 fn unknown(name: &str) -> Box<Refusal> {

@@ -12,10 +12,10 @@ use bytes::BytesMut;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 use warren_core::{Arrival, Broker, Client, Eviction, Peer};
 
+use crate::adapter::Adapter;
 use crate::ending::Ending;
 use crate::link::{Link, READ_BYTES};
 use crate::listener::Visitor;
-use crate::session::Adapter;
 use crate::{Cause, Output, Session, wall_time};
 
 /// How long an evicted connection may take to work through what its client has already sent.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use warren_core::{Arrival, Broker, Client, Peer};
 
-use crate::session::Adapter;
+use crate::adapter::Adapter;
 use crate::{Output, Session};
 
 /// Stands in for the driver. Everything happens within the call that causes it.

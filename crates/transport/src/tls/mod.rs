@@ -97,7 +97,7 @@ impl Certificates {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is small and quick to build"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub fn crypto_provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 
@@ -110,7 +110,7 @@ fn configure(settings: &TlsSettings) -> Result<Loaded, PemError> {
         Some(clients) => client_verifier(clients)?,
         None => WebPkiClientVerifier::no_client_auth(),
     };
-    let mut config = ServerConfig::builder_with_provider(provider())
+    let mut config = ServerConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .expect("ring has cipher suites for the default versions")
         .with_client_cert_verifier(verifier)
@@ -152,7 +152,8 @@ fn roots(file: &PemFile) -> Result<RootCertStore, PemError> {
 
 fn client_verifier(clients: &ClientCertificates) -> Result<Arc<dyn ClientCertVerifier>, PemError> {
     let file = PemFile::read(&clients.authorities)?;
-    let strict = WebPkiClientVerifier::builder_with_provider(roots(&file)?.into(), provider());
+    let strict =
+        WebPkiClientVerifier::builder_with_provider(roots(&file)?.into(), crypto_provider());
     let builder = if clients.are_required { strict } else { strict.allow_unauthenticated() };
     builder.build().map_err(|cause| file.error(cause))
 }

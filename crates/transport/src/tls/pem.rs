@@ -82,14 +82,8 @@ impl PemFile {
 
 /// Files that were joined with `cat` have byte-order marks inside, or two markers on one line.
 fn tidy(bytes: &[u8]) -> String {
-    let text = match bytes.strip_prefix(b"\xff\xfe") {
-        // What `>` writes in Windows PowerShell.
-        Some(utf16) => {
-            let units = utf16.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair));
-            String::from_utf16_lossy(&units.collect::<Vec<_>>())
-        }
-        None => String::from_utf8_lossy(bytes).into_owned(),
-    };
+    // Lossy, since what lies between the sections may be in any encoding.
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     let text = text.replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN");
     text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }

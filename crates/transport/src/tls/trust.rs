@@ -13,9 +13,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{PemError, PemFile, certified_key, provider, roots};
+use super::{PemError, PemFile, certified_key, crypto_provider, roots};
 
-/// Who must vouch for those whom the broker calls.
+/// Who must vouch for whoever is called.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Authorities {
     System,
@@ -24,12 +24,18 @@ pub enum Authorities {
     Nobody,
 }
 
+impl From<Option<PathBuf>> for Authorities {
+    fn from(file: Option<PathBuf>) -> Self {
+        file.map_or(Self::System, Self::File)
+    }
+}
+
 pub struct Trust(TlsConnector);
 
 impl Trust {
     /// `own` is a certificate to show, and its key.
     pub fn load(authorities: &Authorities, own: Option<(&Path, &Path)>) -> Result<Self, PemError> {
-        let builder = ClientConfig::builder_with_provider(provider())
+        let builder = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .expect("ring has cipher suites for the default versions");
         let builder = match authorities {
@@ -42,7 +48,7 @@ impl Trust {
                 builder.with_root_certificates(roots(&PemFile::read(path)?)?)
             }
             Authorities::Nobody => {
-                let anybody = Anybody(provider().signature_verification_algorithms);
+                let anybody = Anybody(crypto_provider().signature_verification_algorithms);
                 builder.dangerous().with_custom_certificate_verifier(Arc::new(anybody))
             }
         };

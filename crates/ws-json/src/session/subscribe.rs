@@ -6,7 +6,8 @@ use std::mem;
 use foldhash::HashMap;
 use warren_core::{
     AckMode, Answer, Bind, Binding, Command, Consume, DeclareQueue, Destination, Error,
-    GeneratedName, Name, Pattern, QueueName, Replay, STREAM_OFFSET, TOPIC_EXCHANGE, is_unprintable,
+    GeneratedName, NAME_BYTES_MAX, Name, Pattern, QueueName, Replay, STREAM_OFFSET, TOPIC_EXCHANGE,
+    is_unprintable,
 };
 
 use super::{LANE, Output, Purpose, Token, answer};
@@ -14,8 +15,6 @@ use crate::request::{Address, Id, Terms};
 use crate::response::{self, Code, Failure, bad_request};
 
 const QUEUE_PREFIX: &str = "json-subscription-";
-/// What AMQP can name, so that any durable subscription can be inspected and deleted.
-const QUEUE_NAME_BYTES_MAX: usize = 255;
 
 /// Each with its queue, if it is durable.
 #[derive(Default)]
@@ -183,9 +182,9 @@ fn durable_queue_name(user: &str, name: &str) -> Result<Name, Failure> {
     }
     let user = user.replace('%', "%25").replace(':', "%3A");
     let queue = format!("{QUEUE_PREFIX}{user}:{name}");
-    if queue.len() > QUEUE_NAME_BYTES_MAX {
+    if queue.len() > NAME_BYTES_MAX {
         return Err(bad_request(format!(
-            "field 'durable' makes a queue name longer than {QUEUE_NAME_BYTES_MAX} bytes"
+            "field 'durable' makes a queue name longer than {NAME_BYTES_MAX} bytes"
         )));
     }
     Ok(queue.into())

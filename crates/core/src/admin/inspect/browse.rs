@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use futures_channel::oneshot;
+
 use super::{Inspector, PAGE_BYTES_MAX};
-use crate::admin::finished;
-use crate::mailbox::{Letter, Wakeups};
 use crate::queue::{Entry, Lent, Queue};
 use crate::storage::{Load, Loaded, Sequence};
-use crate::{Arrival, Error, Message, Stamp};
+use crate::{Error, Message, Stamp};
 
 /// The log's reader also serves consumers, who get their turn between two loads.
 const LOAD_BYTES_MAX: usize = 1 << 20;
@@ -28,7 +28,7 @@ impl Inspector {
     pub async fn browse(&self, queue: &str, range: Range<u64>) -> Result<Vec<Browsed>, Error> {
         let queue = self.readable_queue(queue)?;
         let page = queue.page(range.clone());
-        let entries = self.fill(&queue, &page.entries, PAGE_BYTES_MAX).await;
+        let entries = self.fill(&queue, &page.entries, PAGE_BYTES_MAX).await?;
         let browsed = |(offset, entry): (u64, Option<Entry>)| {
             let Entry { message, place } = entry?;
             let (stamp, remaining) = (queue.stamp(&place), page.total - offset - 1);
@@ -51,36 +51,29 @@ impl Inspector {
         queue: &Queue,
         entries: &[Lent],
         bytes_max: usize,
-    ) -> Vec<Option<Entry>> {
+    ) -> Result<Vec<Option<Entry>>, Error> {
         let (mut filled, mut bytes, mut loaded) = (vec![], 0, VecDeque::new());
         for (index, Lent { message, place }) in entries.iter().enumerate() {
             if bytes >= bytes_max {
                 break;
             }
             if message.is_none() && loaded.is_empty() {
-                loaded = self.load(queue, ascending_stubs(&entries[index..])).await.into();
+                loaded = Self::load(queue, ascending_stubs(&entries[index..])).await?.into();
             }
             let message = message.clone().or_else(|| Some(loaded.pop_front()?.1.ok()?.0));
             bytes += message.as_ref().map_or(0, |it| it.footprint());
             filled.push(message.map(|message| Entry { message, place: place.clone() }));
         }
-        filled
+        Ok(filled)
     }
 
-    async fn load(&self, queue: &Queue, sequences: Vec<Sequence>) -> Vec<Loaded> {
-        let mailbox = self.operator.broker.new_mailbox(Arrival::within_process(""));
-        let waiter = Arc::clone(&mailbox);
-        let loaded = Box::new(move |it| waiter.post(Letter::Loaded(it), &mut Wakeups::default()));
+    /// A store that ends, as a group's does with its leader, drops what it was to load.
+    async fn load(queue: &Queue, sequences: Vec<Sequence>) -> Result<Vec<Loaded>, Error> {
+        let (sender, receiver) = oneshot::channel();
+        let loaded = Box::new(move |it| drop(sender.send(it)));
         let load = Load { queue: queue.spec.id, sequences, bytes_max: LOAD_BYTES_MAX, loaded };
-        let Some(store) = queue.store() else { return vec![] };
-        store.load(load);
-        finished(&mailbox).await;
-        let mut letters = VecDeque::new();
-        mailbox.collect(&mut letters);
-        let Some(Letter::Loaded(loaded)) = letters.pop_front() else {
-            unreachable!("nobody else knows the mailbox")
-        };
-        loaded
+        queue.store().ok_or(Error::Unavailable)?.load(load);
+        receiver.await.map_err(|_| Error::Unavailable)
     }
 }
 

@@ -57,7 +57,7 @@ impl Inspector {
         let (mut offset, mut to_skip) = if is_picky { (0, range.start) } else { (range.start, 0) };
         let (count, mut found, mut bytes) = ((range.end - range.start) as usize, vec![], 0);
         while found.len() < count && bytes < PAGE_BYTES_MAX {
-            let entries = self.read_step(&annex, offset).await;
+            let entries = self.read_step(&annex, offset).await?;
             if entries.is_empty() {
                 break;
             }
@@ -87,7 +87,7 @@ impl Inspector {
         else {
             return Err(missing(&id.to_string()));
         };
-        let entries = self.fill(&annex, &[entry], STEP_BYTES_MAX).await;
+        let entries = self.fill(&annex, &[entry], STEP_BYTES_MAX).await?;
         match self.cancel(exchange, &annex, entries).await? {
             0 => Err(missing(&id.to_string())),
             _ => Ok(()),
@@ -100,7 +100,7 @@ impl Inspector {
         let (total, mut offset, mut cancelled) = (annex.delayed_count(), 0, 0);
         // Or a publisher could keep this going.
         while offset + cancelled < total {
-            let entries = self.read_step(&annex, offset).await;
+            let entries = self.read_step(&annex, offset).await?;
             let seen = entries.len() as u64;
             if seen == 0 {
                 break;
@@ -118,7 +118,7 @@ impl Inspector {
         annex.map(|annex| self.courier_for(&annex).map(|_| annex)).transpose()
     }
 
-    async fn read_step(&self, annex: &Queue, offset: u64) -> Vec<Option<Entry>> {
+    async fn read_step(&self, annex: &Queue, offset: u64) -> Result<Vec<Option<Entry>>, Error> {
         let stubs: Vec<Lent> = annex.page(offset..offset.saturating_add(STEP_MESSAGES_MAX)).entries;
         self.fill(annex, &stubs, STEP_BYTES_MAX).await
     }

@@ -14,8 +14,8 @@ use crate::queue::Queue;
 use crate::rules::{Overflow, delay_of};
 use crate::topology::{Origin, Routing, Topology, Waypoint};
 use crate::{
-    Binding, ClientId, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, Identity, Message, Name,
-    Publish, Slip, Subject, Tag, address,
+    Action, Binding, ClientId, DEFAULT_EXCHANGE, Destination, Error, ExchangeKind, Identity,
+    Message, Name, Publish, Slip, Subject, Tag, address,
 };
 
 const NEAR_MISSES_MAX: usize = 50;
@@ -146,9 +146,10 @@ impl Inspector {
         }
         let (rights, first) = (rights.for_client(client_id), message.exchange.clone());
         let is_reply = self.resolve(&mut message, &topology)?;
-        let checked = rights.check_exchange(&first, &user, &topology).and_then(|()| {
-            if is_reply { Ok(()) } else { rights.check_publish(&message, &user, &topology) }
-        });
+        let checked =
+            rights.check_exchange(Action::Write, &first, &user, topology.vhost()).and_then(|()| {
+                if is_reply { Ok(()) } else { rights.check_publish(&message, &user, &topology) }
+            });
         let replied = || {
             let identity = &Identity::new(&user, None, &self.vhost.name);
             let requester = Requester { id: ClientId(0), identity, rights: &rights };

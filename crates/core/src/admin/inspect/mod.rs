@@ -139,11 +139,7 @@ impl Inspector {
     }
 
     fn check_exchange(&self, action: Action, name: &str) -> Result<(), Error> {
-        if self.rights.permit_exchange(action, name) {
-            return Ok(());
-        }
-        let resource = Resource::exchange(name, &self.vhost.name);
-        Err(Error::AccessRefused { action, resource, user: self.user() })
+        self.rights.check_exchange(action, name, &self.user(), &self.vhost.name)
     }
 
     /// Whether a queue of its own could have been sent this message by this exchange.

@@ -81,7 +81,7 @@ impl Redrive {
         if stubs.is_empty() || self.outcome.count == self.count_max {
             return Ok(false);
         }
-        let entries = self.inspector.fill(&self.queue, &stubs, STEP_BYTES_MAX).await;
+        let entries = self.inspector.fill(&self.queue, &stubs, STEP_BYTES_MAX).await?;
         let bytes = entries.iter().flatten().map(|entry| entry.message.footprint()).sum();
         let store = Arc::clone(self.inspector.operator.broker.store());
         poll_fn(|cx| store.poll_room(bytes, cx.waker())).await;

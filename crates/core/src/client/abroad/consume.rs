@@ -134,11 +134,9 @@ impl State {
         let Some(key) = key.filter(|&key| !self.is_shut_out(key, &handed)) else {
             return self.give_back(home, &handed);
         };
-        self.subscriptions[key]
-            .foreign
-            .iter_mut()
-            .zip([handed])
-            .for_each(|(it, handed)| it.waiting.push_back(handed));
+        if let Some(foreign) = &mut self.subscriptions[key].foreign {
+            foreign.waiting.push_back(handed);
+        }
         self.deliver_waiting(key, peer);
     }
 

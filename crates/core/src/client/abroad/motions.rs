@@ -213,6 +213,9 @@ impl State {
         let mut messages = VecDeque::new();
         for request in requests.iter_mut().take(LOOK_AHEAD_MAX) {
             let Command::Publish(publish) = &mut request.command else { break };
+            if self.lanes.get(&request.lane).is_some_and(|lane| lane.stopped) {
+                break;
+            }
             if publish.message.retain {
                 if !self.may_retain_early(publish, topology) {
                     break;

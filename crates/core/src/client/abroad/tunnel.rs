@@ -11,10 +11,7 @@ use super::super::{Peer, State, Step};
 use super::Role;
 use super::agency::Asked;
 use crate::cluster::{Chore, Errand, Handed, Home, LastWill, Matter, Presence};
-use crate::{
-    Answer, Command, Delivery, Error, Event, Eviction, Handshake, LaneId, OpenSession,
-    TopologyChange,
-};
+use crate::{Answer, Command, Delivery, Error, Event, Eviction, Handshake, LaneId, OpenSession};
 
 pub(super) struct Tunnel {
     home: Home,
@@ -78,10 +75,7 @@ impl State {
         if !self.is_to_last(open)? {
             let has_session = vhost.topology.read().has_session(&open.name);
             if let Some(old) = queue.filter(|_| has_session) {
-                self.decide(TopologyChange::RemoveQueue {
-                    name: open.name.clone(),
-                    id: old.spec.id,
-                })?;
+                self.decide(old.spec.removal())?;
             }
             return Ok(None);
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Site, Watermarks};
-use crate::cluster::{Base, Home, wire};
+use crate::cluster::message::encodings;
+use crate::cluster::{Base, Home};
 use crate::courier::Consignment;
 use crate::queue::Fallout;
 use crate::session::{Registrar, Session, recover_session};
@@ -60,7 +61,7 @@ impl Site {
         let own = node.queues_of(home);
         own.iter().for_each(|queue| queue.vacate());
         let by_id = HashMap::from_iter(own.iter().map(|queue| (queue.spec.id, queue)));
-        let (broker, courier, encodings) = (&site.broker, &mut site.courier, wire::encodings());
+        let (broker, courier, encodings) = (&site.broker, &mut site.courier, encodings());
         let mut sessions = vec![];
         for vhost in broker.vhosts() {
             let recover = |spec| {

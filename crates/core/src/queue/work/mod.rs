@@ -11,9 +11,9 @@ use thin_vec::ThinVec;
 
 use self::ending::Farewell;
 use super::backlog::Backlog;
-use super::consumers::Consumers;
 use super::departures::Departures;
 use super::entry::Positions;
+use super::rotation::Consumers;
 use super::{Admission, Arrival, Consumer, Context, Credit, Entry, Fate, Fetch, Lent, Place, Slot};
 use crate::compact::Seldom;
 use crate::mailbox::Mailbox;

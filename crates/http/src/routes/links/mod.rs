@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use warren_core::{Name, Operator, Tag, UnixMillis};
+use warren_core::{Name, Operator, UnixMillis};
 use warren_federation::{Endpoint, LinkFigures, LinkId, LinkKind, LinkView};
 
 use crate::call::Call;
@@ -130,14 +130,10 @@ impl Row for LinkView {
 /// Those on this node that the caller monitors, or could define.
 pub(crate) fn visible(call: &Call, vhost: Option<&str>) -> Reply<Vec<LinkView>> {
     let operator: &Operator = &call.operator;
-    let monitors = operator.require(Tag::Monitoring);
-    monitors.clone().or_else(|refusal| operator.require(Tag::Policymaker).map_err(|_| refusal))?;
+    let is_seen = operator.sees_links_of()?;
     vhost.map(|vhost| operator.vhosts(Some(vhost))).transpose()?;
     let mut all = call.api.node.links.list();
-    all.retain(|LinkView { id, .. }| {
-        vhost.is_none_or(|it| id.vhost == it)
-            && (monitors.is_ok() || operator.require_policymaker(&id.vhost).is_ok())
-    });
+    all.retain(|LinkView { id, .. }| vhost.is_none_or(|it| id.vhost == it) && is_seen(&id.vhost));
     Ok(all)
 }
 

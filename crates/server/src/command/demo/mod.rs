@@ -18,7 +18,7 @@ use warren_core::{Broker, Hashing, Operator};
 
 use super::log;
 use super::serve::stop_signal;
-use crate::server::Server;
+use crate::server::{Server, on_own_runtime};
 use crate::settings::{Given, Ports, Protocol, Settings, SettingsError};
 
 const DEFINITIONS: &[u8] = include_bytes!("definitions.json");
@@ -43,7 +43,7 @@ impl Stage {
 }
 
 pub(crate) fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    tokio::runtime::Runtime::new()?.block_on(async {
+    on_own_runtime(async {
         // Before there is a folder, so that no signal leaves it behind.
         let (stopped, mut hangup) = (stop_signal()?, signal(SignalKind::hangup())?);
         let folder = tempfile::Builder::new().prefix("warren-demo-").tempdir();
@@ -61,7 +61,7 @@ pub(crate) fn run(options: &Options) -> Result<(), Box<dyn Error>> {
             actors.shutdown().await;
         };
         server.run_until(end).await
-    })
+    })?
 }
 
 /// The defaults, whatever the variables say of a real broker.
