@@ -48,7 +48,7 @@ impl Properties {
     }
 
     /// Whether every protocol has a place for this correlation id.
-    pub fn is_plain_correlation(id: &[u8]) -> bool {
+    pub(crate) fn is_plain_correlation(id: &[u8]) -> bool {
         id.len() <= CORRELATION_ID_BYTES_MAX && as_text(id).is_some()
     }
 

@@ -93,7 +93,7 @@ impl Value {
         }
     }
 
-    pub fn to_json(&self) -> Json {
+    pub(crate) fn to_json(&self) -> Json {
         match self {
             Self::Void => Json::Null,
             Self::Bool(flag) => (*flag).into(),

@@ -62,7 +62,7 @@ impl<'a> FieldTable<'a> {
     }
 
     /// The other entries, still as they were encoded.
-    pub fn without(self, is_unwanted: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    pub(crate) fn without(self, is_unwanted: impl Fn(&[u8]) -> bool) -> Vec<u8> {
         let mut kept = Vec::with_capacity(self.0.len());
         for (bytes, (name, _)) in items(self.0, |input| consumed(entry).parse(input)).flatten() {
             if !is_unwanted(name.0) {

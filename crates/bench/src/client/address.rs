@@ -46,7 +46,7 @@ impl Address {
         Self { protocol, has_tls: false, host, port, websocket_path: None, user, password, vhost }
     }
 
-    pub fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let malformed = || Error::of("a URL is SCHEME://[USER:PASSWORD@]HOST[:PORT][/PATH]");
         let uri: Uri = text.parse().map_err(|_| malformed())?;
         let (scheme, authority) = uri

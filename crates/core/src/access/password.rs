@@ -95,7 +95,7 @@ impl PasswordHash {
     }
 
     /// As on RabbitMQ, an empty password is never right.
-    pub fn matches(&self, password: &[u8]) -> bool {
+    pub(crate) fn matches(&self, password: &[u8]) -> bool {
         let parts = self.bytes.split_at_checked(self.hashing.lengths().0);
         parts
             .filter(|_| !password.is_empty())

@@ -45,7 +45,7 @@ pub enum Tag {
 }
 
 impl Tag {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Management => "management",
             Self::Policymaker => "policymaker",

@@ -26,7 +26,7 @@ struct State {
 }
 
 impl Gate {
-    pub fn is_serving(&self) -> bool {
+    pub(crate) fn is_serving(&self) -> bool {
         self.is_serving.load(SeqCst)
     }
 

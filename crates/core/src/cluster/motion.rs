@@ -74,7 +74,7 @@ pub(crate) struct LastWill {
 }
 
 impl Motion {
-    pub fn message_bytes(&self) -> usize {
+    pub(crate) fn message_bytes(&self) -> usize {
         match &self.0 {
             Matter::Retain { message, .. } => message.footprint(),
             Matter::Claim(_, presence) => {

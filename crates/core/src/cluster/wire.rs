@@ -138,7 +138,7 @@ impl Post {
 
 impl Order {
     /// About what it weighs.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let of_chore = |chore: &Chore| match chore {
             Chore::Ask(_, Command::Publish(publish)) => publish.message.footprint(),
             _ => size_of::<Chore>(),

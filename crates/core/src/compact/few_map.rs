@@ -58,7 +58,7 @@ impl<K: Eq + Hash, V> FewMap<K, V> {
     }
 
     #[inline]
-    pub fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V
+    pub(crate) fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V
     where
         K: Copy,
     {
@@ -101,11 +101,11 @@ impl<K: Eq + Hash, V> FewMap<K, V> {
         one.into_iter().chain(many.into_iter().flatten())
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &V> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
         self.iter().map(|(_, value)| value)
     }
 
-    pub fn into_values(self) -> impl Iterator<Item = V> {
+    pub(crate) fn into_values(self) -> impl Iterator<Item = V> {
         let (one, many) = match self.0 {
             Entries::None => (None, None),
             Entries::One(_, value) => (Some(value), None),

@@ -58,7 +58,7 @@ impl NumberSet {
     }
 
     /// Returns whether it was a member.
-    pub fn remove(&mut self, number: u64) -> bool {
+    pub(crate) fn remove(&mut self, number: u64) -> bool {
         match &mut self.0 {
             Members::Few(few) => few.binary_search(&number).map(|it| few.remove(it)).is_ok(),
             Members::Many(many) => many.remove(number),
@@ -114,7 +114,7 @@ impl NumberSet {
     }
 
     /// Takes the smallest form, in which a run of numbers costs no more than two.
-    pub fn compress(&mut self) {
+    pub(crate) fn compress(&mut self) {
         if let Members::Many(many) = &mut self.0 {
             many.optimize();
         }

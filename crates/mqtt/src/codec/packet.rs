@@ -28,8 +28,8 @@ pub enum Packet<'a> {
 pub struct Connect<'a> {
     pub version: Version,
     /// A Mosquitto bridge says so in the version, and wants no echo and the retain flag as published.
-    pub is_bridge: bool,
-    pub clean_start: bool,
+    pub(crate) is_bridge: bool,
+    pub(crate) clean_start: bool,
     pub keep_alive: u16,
     pub properties: Properties<'a>,
     pub client_id: &'a str,
@@ -68,8 +68,8 @@ pub struct Filter<'a> {
     pub text: &'a str,
     pub qos: QoS,
     pub no_local: bool,
-    pub retain_as_published: bool,
-    pub retain_handling: u8,
+    pub(crate) retain_as_published: bool,
+    pub(crate) retain_handling: u8,
 }
 
 /// In one packet. Each becomes a command that is far larger than the filter.
