@@ -83,12 +83,14 @@ def test_a_file_in_a_legacy_encoding_is_named_with_its_line(run, flag, text):
 
 def test_config_prints_what_is_in_effect_and_where_it_was_given(run, tmp_path):
     files = {"a.toml": b'stomp = "off"\nmax_channels = 5\nmax_memory = "1GiB"'}
-    config = run("config", "--config", "a.toml", "--bind", "::1", files=files, WARREN_VHOSTS="a,b")
+    variables = {"WARREN_VHOSTS": "a,b", "WARREN_MAX_NESTING": "7"}
+    config = run("config", "--config", "a.toml", "--bind", "::1", files=files, **variables)
     assert (config.exit_code(), config.log) == (0, "")
     shown = tomllib.loads(config.output)
     assert (shown["amqp"], shown["stomp"], shown["vhosts"]) == (["[::1]:5672"], ["off"], ["a", "b"])
     assert (shown["max_retained_size"], shown["login_timeout"]) == ("256MiB", "10s")
     lines = config.output.splitlines()
+    assert "max_nesting = 7  # WARREN_MAX_NESTING" in lines
     assert "max_channels = 5  # a.toml, line 2" in lines and 'bind = "::1"  # --bind' in lines
     assert not (tmp_path / "warren-data").exists()
 

@@ -224,3 +224,11 @@ def test_space_comes_back_around_one_message_in_a_thousand(broker, how):
     assert broker.check()[:2] == (0, "Queues: 2\nMessages: 32\nThe folder is whole.\n")
     assert broker.start().drain(asleep) == list(range(0, count, 1000))
     assert broker.drain(busy) == []
+
+
+def test_a_limit_on_addresses_leaves_room_for_threads_and_large_messages(tmp_path, opened):
+    broker = opened(Broker(tmp_path)).start(under=("prlimit", f"--as={512 << 20}"))
+    assert broker.api().get("nodes")[0]["mem_limit"] == 204 << 20
+    broker.amqp().queue(name="large", bind=[("amq.topic", "large")])
+    broker.publisher("amqp", "large", size=15 << 20).publish(6)
+    assert_same(broker.drain("large"), range(6))

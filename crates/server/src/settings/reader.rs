@@ -26,7 +26,11 @@ impl<'a> Reader<'a> {
     ) -> Reading<Option<T>> {
         let found = self.last(key, |entry| from_toml(&entry.value, &parse))?;
         Ok(found.map(|(entry, value)| {
-            self.note(key, &entry.value, Some(entry));
+            // A count looks the same from a variable as from the file.
+            let text = entry.value.as_str();
+            let count =
+                text.and_then(|text| text.parse::<i64>().ok().filter(|it| it.to_string() == text));
+            self.note(key, &count.map_or_else(|| entry.value.clone(), Value::from), Some(entry));
             value
         }))
     }
