@@ -108,6 +108,13 @@ def test_config_shows_no_secret(run, key, value):
     assert "# admin_password is set, and not shown (WARREN_ADMIN_PASSWORD)" in config.output
 
 
+def test_the_defaults_have_room_for_the_largest_workloads_of_the_yardstick(tmp_path, opened):
+    config = opened(Warren(tmp_path, "config", under=("prlimit", "--nofile=2000")))
+    assert config.exit_code() == 0
+    shown = tomllib.loads(config.output)
+    assert shown["max_connections"] >= 1900 and shown["max_subscriptions"] >= 1_000_000
+
+
 def test_config_fails_as_the_broker_would(run):
     files = {"a.toml": b"\nmax_chanels = 5"}
     said = "warren: a.toml, line 2: max_chanels: there is no such key; did you mean max_channels?\n"

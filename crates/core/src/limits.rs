@@ -53,7 +53,7 @@ impl Default for Limits {
             frame_bytes_max: 128 << 10,
             depth_max: 100,
             words_max: 1024,
-            subscriptions_max: 250_000,
+            subscriptions_max: 2_000_000,
             lanes_max: 2047,
             connections_max: u32::MAX,
             transactions_max: 1024,

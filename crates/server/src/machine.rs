@@ -5,7 +5,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The rest is for connections, definitions and the kernel's cache of the log.
 const BUDGET_PERCENT: u64 = 40;
-const SPARE_DESCRIPTORS_MAX: u64 = 1024;
+const SPARE_DESCRIPTORS_MAX: u64 = 64;
 
 /// What messages may take: a share of the machine's memory, or of a lower limit on this process.
 pub(crate) fn memory_budget() -> Option<u64> {

@@ -1,4 +1,3 @@
-mod findings;
 mod seeds;
 
 use proptest::collection::vec;

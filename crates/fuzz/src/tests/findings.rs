@@ -1,1 +1,0 @@
-//! Inputs that a fuzzer has found, cut down to their cause.
