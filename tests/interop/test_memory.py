@@ -1,5 +1,8 @@
 """A backlog costs disk and not memory, and the disk is given back."""
 
+import re
+from pathlib import Path
+
 import pytest
 from pika import spec
 
@@ -229,6 +232,10 @@ def test_space_comes_back_around_one_message_in_a_thousand(broker, how):
 def test_a_limit_on_addresses_leaves_room_for_threads_and_large_messages(tmp_path, opened):
     broker = opened(Broker(tmp_path)).start(under=("prlimit", f"--as={512 << 20}"))
     assert broker.api().get("nodes")[0]["mem_limit"] == 204 << 20
-    broker.amqp().queue(name="large", bind=[("amq.topic", "large")])
-    broker.publisher("amqp", "large", size=15 << 20).publish(6)
-    assert_same(broker.drain("large"), range(6))
+    amqp, bodies = broker.amqp(), [bytes([number]) * 15 * MIB for number in range(4)]
+    amqp.fill(queue := amqp.queue(), *bodies)
+    assert amqp.drain(queue) == bodies
+    # Whether such reservations crowd out a message depends on the order in which threads start.
+    maps = Path(f"/proc/{broker.warren.process.pid}/maps").read_text()
+    reserved = re.findall(r"^(\w+)-(\w+) ---p", maps, re.M)
+    assert sum(int(end, 16) - int(start, 16) for start, end in reserved) < 32 * MIB
